@@ -1,0 +1,32 @@
+"""Bayesian analysis: BUGS/JAGS models compiled to native code, and exposure assessment."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from midge.errors import DataError, Error, ModelError, SamplingError, SettingError
+
+if TYPE_CHECKING:
+    from midge.model import Model
+    from midge.posterior import Posterior
+
+__all__ = [
+    "DataError",
+    "Error",
+    "Model",
+    "ModelError",
+    "Posterior",
+    "SamplingError",
+    "SettingError",
+]
+
+# Imported on first use, so that the command line answers without loading NumPy or LLVM.
+_HOMES = {"Model": "midge.model", "Posterior": "midge.posterior"}
+_SUBPACKAGES = {"diagnostics", "exposure"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"midge.{name}")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'midge' has no attribute {name!r}")
