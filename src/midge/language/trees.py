@@ -1,0 +1,66 @@
+"""Walks syntax trees without recursion, and writes expressions back as text."""
+
+from collections.abc import Iterator
+
+from midge.language.syntax import (
+    Bounds,
+    Call,
+    Deterministic,
+    Expression,
+    Loop,
+    Name,
+    Node,
+    Number,
+    Program,
+    Stochastic,
+)
+
+
+def children(node: Node) -> list[Node]:
+    parts: tuple[Node | None, ...] = ()
+    if isinstance(node, Name):
+        parts = node.subscripts or ()
+    elif isinstance(node, Call):
+        parts = node.arguments
+    elif isinstance(node, Deterministic):
+        parts = (node.target, node.value)
+    elif isinstance(node, Stochastic):
+        parts = (node.target, node.distribution, node.bounds)
+    elif isinstance(node, Bounds):
+        parts = (node.lower, node.upper)
+    elif isinstance(node, Loop):
+        parts = (node.values, *node.body)
+    return [part for part in parts if part is not None]
+
+
+def walk(program: Program) -> Iterator[tuple[Node, Node | None, int]]:
+    """Every node in the order of the text, with its parent and its depth (1 at the top)."""
+    top = (*program.declarations, *program.data, *program.model)
+    pending: list[tuple[Node, Node | None, int]] = [(node, None, 1) for node in reversed(top)]
+    while pending:
+        node, _, depth = visit = pending.pop()
+        yield visit
+        pending.extend((child, node, depth + 1) for child in reversed(children(node)))
+
+
+def is_operator(node: Node | None) -> bool:
+    return isinstance(node, Call) and (node.function == "negate" or not node.function[0].isalpha())
+
+
+def spell(expression: Expression | None) -> str:
+    """The expression as text, with brackets round every operand that has an operator."""
+    if expression is None:
+        return ""
+    if isinstance(expression, Number):
+        return f"{expression.value:.15g}"
+    if isinstance(expression, Name):
+        if expression.subscripts is None:
+            return expression.name
+        return f"{expression.name}[{', '.join(map(spell, expression.subscripts))}]"
+    function = expression.function
+    if not is_operator(expression):
+        return f"{function}({', '.join(map(spell, expression.arguments))})"
+    operands = [f"({spell(x)})" if is_operator(x) else spell(x) for x in expression.arguments]
+    if len(operands) == 1:
+        return ("-" if function == "negate" else function) + operands[0]
+    return (function if function in ":^" else f" {function} ").join(operands)
