@@ -1,0 +1,1 @@
+"""A model as tables: cells of memory, and statements whose rows read and write them."""
