@@ -1,0 +1,56 @@
+"""The ``midge`` command: its table of subcommands, and its exit statuses."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from midge.errors import Error
+
+DONE, BAD_INPUT, UNRELIABLE, INTERRUPTED = 0, 2, 3, 130
+
+#: Name, then the function or App (imported only when it is used), then its line in the help.
+#: A command returns its exit status, or None for DONE.
+COMMANDS = [
+    ("run", "midge.cli.run:run", "Fit a BUGS or JAGS model."),
+    ("diagnose", "midge.cli.diagnose:diagnose", "Diagnose a saved run or CODA output."),
+]
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("midge")
+
+
+def build_app() -> App:
+    app = App(
+        name="midge",
+        help="Bayesian analysis of BUGS and JAGS models, and exposure assessment.",
+        help_format="plaintext",
+        version=_version,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for place, (name, target, summary) in enumerate(COMMANDS):
+        app.command(target, name=name, help=summary, sort_key=place)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    try:
+        status = build_app()(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except (Error, CycloptsError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python must not flush to it again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return DONE
+    return status or DONE
