@@ -88,11 +88,16 @@ def _vocabulary(program: Program) -> set[Dialect]:
 
 
 def _computes_with_range(program: Program) -> bool:
-    """WinBUGS has ranges only as whole subscripts and as loop limits."""
+    """WinBUGS has ranges only as whole subscripts and as loop limits, and loops over no other."""
     return any(
-        isinstance(node, Call) and node.function == ":" and not isinstance(parent, Name | Loop)
+        (_is_range(node) and not isinstance(parent, Name | Loop))
+        or (isinstance(node, Loop) and not _is_range(node.values))
         for node, parent, _ in walk(program)
     )
+
+
+def _is_range(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == ":"
 
 
 def _first_difference(jags: Program, winbugs: Program) -> tuple[Call, Call] | None:

@@ -149,11 +149,13 @@ class Parser(ExpressionParser):
     def assignment(self, target: Name) -> None:
         if self.accept("="):
             self.marks.add("jags")
+        elif self.token.kind == "<" and self.ahead().kind == "-":
+            self.marks.add("winbugs")
+            self.advance()
+            self.advance()
         elif not self.accept("<-"):
             advice = ""
-            if self.token.kind == "<" and self.ahead().kind == "-":
-                advice = "Write <- with no space inside."
-            elif self.token.kind in self.binding:
+            if self.token.kind in self.binding:
                 advice = "The left side is one node, not an expression."
             elif self.token.kind == "{":
                 advice = "Is a } missing above?"

@@ -43,6 +43,20 @@ def walk(program: Program) -> Iterator[tuple[Node, Node | None, int]]:
         pending.extend((child, node, depth + 1) for child in reversed(children(node)))
 
 
+def variable_names(program: Program) -> set[str]:
+    """The names that the program reads or defines, apart from its loop counters."""
+    names = set()
+    loops: list[tuple[str, int]] = []
+    for node, _, depth in walk(program):
+        while loops and loops[-1][1] >= depth:
+            loops.pop()
+        if isinstance(node, Loop):
+            loops.append((node.counter, depth))
+        elif isinstance(node, Name) and all(node.name != counter for counter, _ in loops):
+            names.add(node.name)
+    return names
+
+
 def is_operator(node: Node | None) -> bool:
     return isinstance(node, Call) and (node.function == "negate" or not node.function[0].isalpha())
 

@@ -1,0 +1,75 @@
+"""What the text of a table cell means: a number in any usual spelling, a time, or nothing."""
+
+import re
+from collections.abc import Iterable
+
+#: In lower case.
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "null", "none", "<na>", "#n/a", "#na", "missing", ".", "?"}
+    | {"-", "--", "---", "\u2013", "\u2014"}
+)
+TRUTH = {"true": 1.0, "false": 0.0}
+
+_SIGN = r"[-+\u2212]?"
+_EXPONENT = rf"(?:[eE]{_SIGN}[0-9]+)?"
+_SPACERS = " '\u2019\u00a0\u202f\u2009"
+_TO_PLAIN = {ord("\u2212"): "-", **dict.fromkeys(map(ord, _SPACERS))}
+
+
+def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACERS}][0-9]{{3}})+"
+    digits = rf"(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
+    return re.compile(rf"{_SIGN}(?:(?:{digits}){_EXPONENT}|(?i:inf|infinity))")
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_TIME = re.compile(
+    r"(?:[a-z]{3,9}\.?,? ){0,2}(?=[0-9].*[-/.: ])[0-9]{1,8}"
+    r"(?:[-/.:, +]{1,2}[0-9]{1,9}|[-/. ]{0,2}[0-9]{0,2}(?:st|nd|rd|th|t[0-9]{2,6}|z|[ap]\.?m\.?"
+    r"|utc|gmt|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})){1,10}+",
+    re.IGNORECASE,
+)
+#: What stands in place of a number in a column of measurements.
+_READING = re.compile(
+    r"[<>\u2264\u2265].*|n\.?d\.?|b[dq]l|lo[dq]|invalid|true|false|#[a-z/0]+[!?]", re.IGNORECASE
+)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|\S*[/%\u00b0\u00b2\u00b3^]\S*(?: \S+)?|units?:?|pp[mbt]v?"
+    r"|[mk\u00b5\u03bcun]?[gmls]"
+    r"|sec(?:ond)?s?|min(?:ute)?s?|h|hrs?|hours?|days?|years?|cm|m3|ft3?|cfm|[hk]?pa|deg ?[cf]"
+    r"|[dmyhs]{1,4}(?:[-/.: ][dmyhs]{1,4})+(?: tt)?|-",
+    re.IGNORECASE,
+)
+
+
+def kind_of(cell: str) -> str:
+    """``missing``, ``number``, ``time`` or ``text``."""
+    if cell.lower() in MISSING:
+        return "missing"
+    if len(cell) > 60:
+        return "text"
+    if meanings(cell) or _READING.fullmatch(cell):
+        return "number"
+    return "time" if _TIME.fullmatch(cell) else "text"
+
+
+def is_unit(cell: str) -> bool:
+    return len(cell) < 40 and _UNIT.fullmatch(cell) is not None
+
+
+def meanings(cell: str) -> dict[str, float]:
+    """The value of a cell under each decimal mark that makes it a number."""
+    return {
+        mark: float(cell.translate(_TO_PLAIN).replace(other, "").replace(mark, "."))
+        for mark, other in (".,", ",.")
+        if _SPELLINGS[mark].fullmatch(cell)
+    }
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that some cell proves to be decimal: ``1,5`` does, and ``1,500`` does not."""
+    marks: set[str] = set()
+    for cell in cells:
+        if ("," in cell or "." in cell) and len(found := meanings(cell)) == 1:
+            marks.update(found)
+    return marks

@@ -1,0 +1,138 @@
+"""Chooses the reader for a file of data or initial values, and holds the short ones."""
+
+import io
+import json
+import re
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from midge.errors import DataError, Source, Span
+from midge.formats.dump import parse_dump
+from midge.formats.tables import Table, parse_table, read_table
+from midge.formats.text import MAX_BYTES, damaged, read_archive, read_bytes, read_text
+from midge.formats.values import is_frame
+from midge.formats.workbooks import WORKBOOK_SUFFIXES
+
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{)')
+_DUMP = re.compile(
+    r"""^[ \t]*+(?:(?:[A-Za-z]+:?[ \t]+)?(?:list|structure)\s*\(
+        | ["'`]?[A-Za-z.][\w.]*+["'`]?\s*+<-
+        | [A-Za-z][\w.]*+\ ?\[\ *+[],])""",
+    re.MULTILINE | re.VERBOSE,
+)
+_ASSIGNMENT = re.compile(r"""(?:\s|#[^\n]*)*+(?:(?!sep=)["'`]?[A-Za-z.][\w.]*+["'`]?\s*=|\Z)""")
+
+
+def read_sections(path: Path, records: bool) -> list[Any]:
+    """The mappings and tables in a file.
+
+    ``records`` says that a JSON list of objects is a table, and not one object for each chain.
+    """
+    suffix = path.suffix.lower()
+    if suffix == ".npz":
+        return [_read_npz(path)]
+    if suffix in (".rds", ".rdata", ".rda"):
+        return _read_r_objects(path)
+    if suffix in (".csv", ".tsv", *WORKBOOK_SUFFIXES):
+        return [read_table(path)]
+    source = Source(read_text(path), str(path))
+    if suffix == ".json" or _JSON.match(source.text):
+        return _parse_json(source, records)
+    if suffix == ".r" or _ASSIGNMENT.match(source.text) or _DUMP.search(source.text):
+        return parse_dump(source)
+    table: Table = parse_table(source.text, source.name)
+    return [table]
+
+
+def _parse_json(source: Source, records: bool) -> list[Any]:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for name, value in pairs:
+            if members.setdefault(name, value) != value and value == value:
+                raise DataError(f"{source.name} gives two values for {name}. Delete one.")
+        return members
+
+    try:
+        content = json.loads(source.text, object_pairs_hook=without_repeats, parse_int=float)
+    except json.JSONDecodeError as error:
+        span = Span(source, error.pos, error.pos + 1)
+        raise DataError(f"This is not valid JSON: {error.msg.lower()}.", span) from None
+    except RecursionError:
+        raise DataError(f"The brackets of {source.name} are nested too deeply.") from None
+    objects = content if isinstance(content, list) else [content]
+    if not all(isinstance(member, dict) for member in objects):
+        raise DataError(f'{source.name} must name its values, as in {{"N": 2, "y": [1.5, null]}}.')
+    if records and isinstance(content, list):
+        names = dict.fromkeys(name for row in objects for name in row)
+        if len(names) * len(objects) > len(source.text):
+            raise DataError(f"The objects in {source.name} are not rows with the same names.")
+        return [{name: [row.get(name) for row in objects] for name in names}]
+    return objects
+
+
+def _read_npz(path: Path) -> dict[str, Any]:
+    arrays: dict[str, Any] = {}
+    content = read_archive(path)
+    with damaged(path, "NumPy .npz archive"):
+        archive = np.lib.npyio.NpzFile(content, allow_pickle=False)
+        for name in archive.files:
+            try:
+                arrays[name] = archive[name]
+            except ValueError as error:
+                if "pickle" not in str(error):
+                    raise
+                arrays[name] = DataError(
+                    f"{name} is pickled, and unpickling can run code. Save it as floats."
+                )
+    return arrays
+
+
+def _read_r_objects(path: Path) -> list[Any]:
+    import rdata
+
+    with damaged(path, "file of R objects"), warnings.catch_warnings(action="ignore"):
+        content = _unpacked(path)
+        suffix = ".rda" if content.startswith(b"RD") else ".rds"
+        parsed = rdata.parser.parse_data(content, extension=suffix)
+        loaded = rdata.conversion.convert(parsed, default_encoding="utf-8")
+    objects = loaded if suffix == ".rda" else {path.stem: loaded}
+    sections: list[Any] = []
+    plain = {}
+    for name, value in objects.items():
+        members = value if isinstance(value, list) and value else [value]
+        if all(isinstance(member, Mapping) or is_frame(member) for member in members):
+            sections += members
+        else:
+            plain[name] = value
+    return [_with_scalars(section) for section in (*sections, plain) if len(section)]
+
+
+def _unpacked(path: Path) -> bytes:
+    """R compresses its files in one of three ways; unpacking them here bounds their size."""
+    import bz2
+    import gzip
+    import lzma
+
+    content = read_bytes(path)
+    openers: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+    if opener := openers.get(content[:2]):
+        content = opener(io.BytesIO(content)).read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise DataError(f"{path} unpacks to more than {MAX_BYTES // 2**20} MiB, the limit.")
+    return content
+
+
+def _with_scalars(section: Any) -> Any:
+    """R has no scalars, only vectors of length one."""
+    if is_frame(section):
+        return section
+    return {
+        str(name): value.reshape(())
+        if isinstance(value, np.ndarray) and value.shape == (1,)
+        else value
+        for name, value in section.items()
+    }

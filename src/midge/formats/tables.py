@@ -1,0 +1,311 @@
+"""Reads a table from delimited text or a spreadsheet, as people and instruments save them."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from midge.errors import DataError, suggest
+from midge.formats.cells import MISSING, TRUTH, decimal_marks, kind_of, meanings
+from midge.formats.layout import find_layout
+from midge.formats.text import MAX_ELEMENTS, FilePath, read_text
+from midge.formats.workbooks import WORKBOOK_SUFFIXES, read_sheet
+
+#: A line number and the cells of that line.
+Row = tuple[int, list[str]]
+
+#: In order of preference. A space stands for any run of blanks, and NUL for a single column.
+_SEPARATORS = "\t;|, \0"
+#: The header is looked for in this many rows, and fewer if they are very wide.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 400, 20_000
+_PLAIN_NUMBERS = re.compile(r"[-+0-9.eE]*")
+_RULE = re.compile(r"[-=_+|: \t]*[-=]{3}[-=_+|: \t]*")
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "avg", "min", "max"}
+
+
+@dataclass
+class Table:
+    """Cells as stripped text. Spreadsheet dates and times are spelled as in ISO 8601."""
+
+    #: What messages call the file.
+    name: str
+    #: An unnamed column has ``""``.
+    header: list[str]
+    #: Each as long as the header. Empty rows, comments and repeats of the header are left out.
+    rows: list[list[str]] = field(repr=False)
+    #: The line of the file on which each row starts.
+    lines: list[int] = field(repr=False)
+    #: The row of units under the header; all ``""`` if there is none.
+    units: list[str]
+    #: The rows above the header, and the remarks and totals below the data.
+    preamble: list[list[str]] = field(repr=False)
+    footer: list[list[str]] = field(repr=False)
+    separator: str
+
+    def index(self, column: int | str) -> int:
+        if isinstance(column, int):
+            return column
+        if column not in self.header:
+            raise DataError(
+                f"{self.name} has no column {column}.{suggest(column, self.header)} "
+                f"Its columns are {', '.join(self.header[:30])}."
+            )
+        return self.header.index(column)
+
+    def column(self, column: int | str) -> list[str]:
+        index = self.index(column)
+        return [row[index] for row in self.rows]
+
+    def place(self, row: int, column: int | str) -> str:
+        """Where a cell is, for a message."""
+        index = self.index(column)
+        return f"{self.name}, line {self.lines[row]}, column {self.header[index] or index + 1}"
+
+    def numbers(self, column: int | str, missing: Iterable[str] = ()) -> np.ndarray:
+        """A column as numbers, NaN where empty, ``NA`` or one of the words in ``missing``.
+
+        Other text, and a number such as ``1,234`` that nothing settles, raise `DataError`.
+        """
+        cells = self.column(column)
+        absent = MISSING | {word.lower() for word in missing}
+        present = [cell for cell in cells if cell.lower() not in absent]
+        has_points = self._marks == {"."} or (not self._marks and self.separator != ";")
+        if has_points and _PLAIN_NUMBERS.fullmatch("".join(present)):
+            try:
+                return np.array([np.nan if c.lower() in absent else float(c) for c in cells])
+            except ValueError:
+                pass  # The search below names the cell.
+        distinct = dict.fromkeys(present)
+        marks = decimal_marks(distinct) or self._marks or self._usual_marks(distinct)
+        values = {}
+        for cell in distinct:
+            try:
+                values[cell] = _number(cell, marks)
+            except ValueError as problem:
+                raise DataError(f"{self.place(cells.index(cell), column)}: {problem}") from None
+        return np.array([values.get(cell, np.nan) for cell in cells])
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that a sample of the whole table proves."""
+        step = 1 + len(self.rows) * len(self.header) // _SAMPLE_CELLS
+        return decimal_marks({cell for row in self.rows[::step] for cell in row})
+
+    def _usual_marks(self, cells: Iterable[str]) -> set[str]:
+        """The decimal mark of a column in which every mark is followed by three digits."""
+        if any("," in cell for cell in cells):
+            return {","} if self.separator == ";" else set()
+        # 950 beside 1.050 in a file with semicolons may well be a thousand and fifty.
+        doubtful = self.separator == ";" and any("." not in cell for cell in cells)
+        return set() if doubtful else {"."}
+
+
+def read_table(path: FilePath, sheet: str | None = None, need_header: bool = True) -> Table:
+    """Read a CSV, TSV, text or Excel table.
+
+    Parameters
+    ----------
+    path
+        The file. Its separator, decimal mark and header row are found from its content.
+    sheet
+        The sheet of a workbook; by default the first that holds numbers.
+    need_header
+        If false, a table without a header is read with every name ``""``.
+    """
+    if Path(path).suffix.lower() in WORKBOOK_SUFFIXES:
+        return _table(list(_filled(read_sheet(path, sheet))), str(path), "", need_header)
+    return parse_table(read_text(path), str(path), need_header)
+
+
+def parse_table(text: str, name: str = "table", need_header: bool = True) -> Table:
+    """Read a table from text, as `read_table` does from a file."""
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if declared := re.fullmatch(r'"?sep=([\t;|,])"?[\t;|, ]*', lines[0]):
+        lines[0], separator = "", declared[1]
+    else:
+        separator = _find_separator(lines, name)
+    rows = list(_split(lines, separator, name))
+    return _table(rows, name, separator, need_header, lines)
+
+
+def _find_separator(lines: list[str], name: str) -> str:
+    sample = "".join(islice(filter(None, lines), _SAMPLE_ROWS))
+    fits = {}
+    for separator in _SEPARATORS:
+        if separator in sample or separator == "\0":
+            try:
+                rows = _sample(_split(lines, separator, name))
+            except DataError:
+                continue
+            wide = sum(len(row) > 1 for row in rows)
+            if wide > 1 or wide == len(rows) > 0 or (separator == "\0" and rows):
+                fits[separator] = find_layout(rows).fit
+    return max(fits, key=fits.__getitem__, default=",")
+
+
+def _split(lines: list[str], separator: str, name: str) -> Iterator[Row]:
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    # A quote that is never closed swallows the extra line at the end.
+    reader = csv.reader([*lines, ""], delimiter=separator, skipinitialspace=True)
+
+    def numbered() -> Iterator[Row]:
+        line = 1
+        try:
+            for cells in reader:
+                if cells and reader.line_num > len(lines):
+                    raise csv.Error
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error:
+            raise DataError(
+                f'{name}, line {line}: a cell is too long, or its " is never closed.'
+            ) from None
+
+    # In a single column, "" is how a missing value differs from an empty line.
+    return _filled(
+        (line, ["NA"] if cells == [""] and lines[line - 1] == '""' else cells)
+        for line, cells in numbered()
+    )
+
+
+def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+    for line, cells in rows:
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            yield line, cells
+
+
+def _sample(rows: Iterable[Row]) -> list[list[str]]:
+    sample, size = [], 0
+    for _, cells in islice(rows, _SAMPLE_ROWS):
+        sample.append(cells)
+        size += len(cells)
+        if size > _SAMPLE_CELLS and len(sample) > 20:
+            break
+    return sample
+
+
+def _table(
+    rows: list[Row], name: str, separator: str, need_header: bool, text: list[str] | None = None
+) -> Table:
+    if not rows:
+        raise DataError(f"{name} is empty.")
+    layout = find_layout(_sample(rows))
+    body = rows[layout.body :]
+    if layout.header is not None:
+        named = rows[layout.header][1]
+    elif need_header:
+        raise DataError(
+            f"{name} has no header: the data start on line {body[0][0]}, and no line above names "
+            f"their {len(body[0][1])} column(s). Add a line with a name for each."
+        )
+    else:
+        named = [""] * len(body[0][1])
+    if body and _RULE.fullmatch("".join(body[0][1])[:200]):
+        body = body[1:]
+    starts_with_value = 0 in layout.value_columns
+    body = [row for row in body if row[1] != named and not _is_comment(row[1], starts_with_value)]
+    footer = _take_footer(body, starts_with_value and len(named) > 1)
+    if not body:
+        raise DataError(f"{name} has a header but no rows of data.")
+
+    header = [re.sub(r"^#+\s*(?=\w)", "", named[0]), *named[1:]]
+    if separator == " " and header[0] == "#" and len(header) > len(body[0][1]):
+        header = header[1:]
+    if text and len(body[0][1]) == len(header) + 1 and _has_row_names(body, text):
+        header = ["", *header]
+    units = [] if layout.units is None else rows[layout.units][1]
+    if len(header) * len(body) > MAX_ELEMENTS:
+        raise DataError(f"{name} has more than {MAX_ELEMENTS:,} cells, the limit for one table.")
+    table = Table(
+        name,
+        header,
+        [_fitted(row, len(header), name, separator) for row in body],
+        [line for line, _ in body],
+        (units + [""] * len(header))[: len(header)],
+        [cells for _, cells in rows[: layout.body if layout.header is None else layout.header]],
+        footer,
+        separator,
+    )
+    _drop_blank_columns(table)
+    return table
+
+
+def _is_comment(cells: list[str], starts_with_value: bool) -> bool:
+    return (
+        cells[0].startswith("#")
+        and kind_of(cells[0]) == "text"
+        and (starts_with_value or not any(cells[1:]))
+    )
+
+
+def _take_footer(body: list[Row], starts_with_value: bool) -> list[list[str]]:
+    """Removes the remarks and totals from the end of the rows."""
+    end = len(body)
+    while end > 1:
+        cells = body[end - 1][1]
+        is_remark = starts_with_value and kind_of(cells[0]) == "text" and not any(cells[1:])
+        if not is_remark and _label(cells) not in _SUMMARIES:
+            break
+        end -= 1
+    labels = {_label(cells) for _, cells in body[end:]} & _SUMMARIES
+    if labels and any(_label(cells) in labels for _, cells in body[:end]):
+        return []  # The words are categories of the data.
+    footer = [cells for _, cells in body[end:]]
+    del body[end:]
+    return footer
+
+
+def _label(cells: list[str]) -> str:
+    return cells[0].lower().rstrip(":")
+
+
+def _has_row_names(body: list[Row], text: list[str]) -> bool:
+    """R's write.table starts each row with a quoted name, and gives that column no header."""
+    return all(text[line - 1].startswith('"') and cells[-1] for line, cells in body)
+
+
+def _fitted(row: Row, width: int, name: str, separator: str) -> list[str]:
+    line, cells = row
+    if len(cells) == width:
+        return cells
+    if any(cells[width:]) or separator == " ":
+        advice = {
+            " ": "Write NA for a missing value, and put quotes round text with spaces.",
+            ",": "If the numbers have decimal commas, save the file with ; between the cells.",
+        }.get(separator, "Give every column a name.")
+        raise DataError(
+            f"{name}, line {line} has {len(cells)} cells, but the header has {width}. {advice}"
+        )
+    return (cells + [""] * width)[:width]
+
+
+def _drop_blank_columns(table: Table) -> None:
+    kept = [i for i, name in enumerate(table.header) if name or any(r[i] for r in table.rows)]
+    if len(kept) < len(table.header):
+        table.header = [table.header[i] for i in kept]
+        table.units = [table.units[i] for i in kept]
+        table.rows = [[row[i] for i in kept] for row in table.rows]
+
+
+def _number(cell: str, marks: set[str]) -> float:
+    if cell.lower() in TRUTH:
+        return TRUTH[cell.lower()]
+    found = meanings(cell)
+    if not found:
+        raise ValueError(f"{cell[:40]!r} is not a number. Write a number, or NA if it is missing.")
+    if len(set(found.values())) == 1:
+        return next(iter(found.values()))
+    if len(marks) != 1:
+        raise ValueError(
+            f"{cell} could be {min(found.values(), key=abs):.15g} or "
+            f"{max(found.values(), key=abs):.15g}. Save the file with commas between the cells, "
+            "decimal points and no thousands separators."
+        )
+    return found[next(iter(marks))]

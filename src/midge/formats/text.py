@@ -1,0 +1,87 @@
+"""Reads and writes whole files, with the limits and messages that every format shares."""
+
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from midge.errors import DataError, Error, suggest
+
+FilePath = str | os.PathLike[str]
+
+MAX_BYTES = 256 * 2**20
+#: The most elements that a short text, such as ``1:n`` or ``x[n,n]``, may ask for.
+MAX_ELEMENTS = 50_000_000
+
+
+def read_bytes(path: FilePath) -> bytes:
+    path = Path(path)
+    try:
+        size = path.stat().st_size
+        if size <= MAX_BYTES:
+            with path.open("rb") as file:
+                # A pipe or device has no size to ask for.
+                content = file.read(-1 if size else MAX_BYTES + 1)
+            size = len(content)
+    except FileNotFoundError:
+        neighbours: list[str] = []
+        with suppress(OSError):
+            neighbours = os.listdir(path.parent)
+        raise DataError(f"There is no file {path}.{suggest(path.name, neighbours)}") from None
+    except (OSError, ValueError) as error:
+        reason = "it is a folder" if os.path.isdir(path) else getattr(error, "strerror", error)
+        raise DataError(f"{str(path)[:200]} cannot be read: {reason}.") from None
+    _check_size(path, size)
+    return content
+
+
+def read_text(path: FilePath) -> str:
+    """The text of a file, whatever its encoding, with every line ending in ``\\n``."""
+    from charset_normalizer import from_bytes
+
+    # Columns of digits and signs look like noise to the detector, so it only picks the encoding.
+    encodings = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+    match = from_bytes(read_bytes(path), cp_isolation=encodings, threshold=100).best()
+    if match is None or "\0" in (text := str(match)):
+        raise DataError(f"{path} is not a text file. Save it as plain text, in UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a")
+
+
+def read_archive(path: FilePath) -> io.BytesIO:
+    """A file that may be a zip archive, refused if it would unpack to more than the limit."""
+    content = io.BytesIO(read_bytes(path))
+    if zipfile.is_zipfile(content):
+        with damaged(path, "zip archive"), zipfile.ZipFile(content) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+    content.seek(0)
+    return content
+
+
+@contextmanager
+def damaged(path: FilePath, kind: str) -> Iterator[None]:
+    """Turns whatever a library's reader raises on a bad file into a message."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        reason = str(error)[:200] or type(error).__name__
+        raise DataError(f"{path} cannot be read as a {kind} ({reason}). Save it again.") from None
+
+
+def write_text(path: FilePath, pieces: Iterable[str]) -> None:
+    try:
+        with open(path, "w", encoding="utf-8", newline="\n") as file:
+            file.writelines(pieces)
+    except OSError as error:
+        raise DataError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _check_size(path: FilePath, size: int) -> None:
+    if size > MAX_BYTES:
+        raise DataError(
+            f"{path} holds more than {MAX_BYTES // 2**20} MiB, the limit for one file. "
+            "Split or thin it, or pass the arrays from Python."
+        )
