@@ -12,7 +12,7 @@ from midge.formats.cells import kind_of
 from midge.formats.files import read_sections
 from midge.formats.rectangular import HEADING, Columns, subscripts
 from midge.formats.tables import Table
-from midge.formats.values import CODE_CATEGORIES, as_array, frame_columns, is_frame
+from midge.formats.values import CODE_CATEGORIES, as_array, frame_columns, is_frame, same_values
 
 #: What messages call a mapping or table, and the mapping or table.
 Section = tuple[str, Any]
@@ -129,17 +129,18 @@ def _merged(sections: Iterable[Section]) -> Data:
     sliced: dict[str, Columns] = {}
 
     def add(name: str, array: np.ndarray, origin: str) -> None:
-        if name in data and not _same(data[name], array):
+        if name in data and not same_values(data[name], array):
             raise _conflict(name, origins[name], origin)
         data[name] = array
         origins.setdefault(name, origin)
 
     for origin, section in sections:
-        data.unusable |= getattr(section, "unusable", {}) if isinstance(section, Data) else {}
+        if isinstance(section, Data):
+            data.unusable |= section.unusable
         for name, value in _members(section):
             if isinstance(value, Columns):
                 columns = sliced.setdefault(name, Columns())
-                if any(not _same(columns.setdefault(k, v), v) for k, v in value.items()):
+                if any(not same_values(columns.setdefault(k, v), v) for k, v in value.items()):
                     raise _conflict(name, origins.get(name, origin), origin)
                 origins.setdefault(name, origin)
             elif isinstance(array := _converted(name, value, origin), str):
@@ -159,10 +160,6 @@ def _converted(name: str, value: Any, origin: str) -> np.ndarray | str:
         return as_array(name, value)
     except DataError as error:
         return f"{origin}: {error}" if origin else str(error)
-
-
-def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    return np.array_equal(np.atleast_1d(one), np.atleast_1d(other), equal_nan=True)
 
 
 def _conflict(name: str, first: str, second: str) -> DataError:

@@ -11,11 +11,13 @@ import numpy as np
 from midge.errors import DataError, Source, Span
 from midge.formats.rectangular import HEADING, read_rectangular
 from midge.formats.text import MAX_ELEMENTS, FilePath, write_text
+from midge.formats.values import same_values
 
 _MAX_DEPTH = 30
 _SPACE = re.compile(r"(?:[\s;]+|#[^\n]*)*+")
 _NUMBER = re.compile(r"([-+]?)\s*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|Inf\b)L?")
-_WORD = re.compile(r"[A-Za-z.][\w.]*")
+#: WinBUGS lets a line break follow the dot of ``.Dim``.
+_WORD = re.compile(r"\.\s+(?:Dim|Data)\b|[A-Za-z.][\w.]*")
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*+)"|'((?:[^'\\]|\\.)*+)'|`([^`]*+)`""")
 _PLAIN_ITEMS = re.compile(r"[-+0-9.eELNA,\s]*+(?=\))")
 _LIST = re.compile(r"list\s*\(")
@@ -129,7 +131,7 @@ class _Reader:
     def name(self) -> str | None:
         if match := self.take(_QUOTED):
             return match[match.lastindex or 0]
-        return match[0] if (match := self.take(_WORD)) else None
+        return "".join(match[0].split()) if (match := self.take(_WORD)) else None
 
     def value(self) -> Any:
         start = self.position
@@ -216,7 +218,7 @@ class _Reader:
             return [value for _, value in arguments]
         members: dict[str | None, Any] = {}
         for name, value in arguments:
-            if name in members:
+            if name in members and not same_values(members[name], value):
                 raise self.error(f"This list gives {name} twice. Delete one.", start)
             members[name] = value
         return members

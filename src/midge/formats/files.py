@@ -12,7 +12,7 @@ import numpy as np
 
 from midge.errors import DataError, Source, Span
 from midge.formats.dump import parse_dump
-from midge.formats.tables import Table, parse_table, read_table
+from midge.formats.tables import parse_table, read_table
 from midge.formats.text import MAX_BYTES, damaged, read_archive, read_bytes, read_text
 from midge.formats.values import is_frame
 from midge.formats.workbooks import WORKBOOK_SUFFIXES
@@ -44,8 +44,7 @@ def read_sections(path: Path, records: bool) -> list[Any]:
         return _parse_json(source, records)
     if suffix == ".r" or _ASSIGNMENT.match(source.text) or _DUMP.search(source.text):
         return parse_dump(source)
-    table: Table = parse_table(source.text, source.name)
-    return [table]
+    return [parse_table(source.text, source.name)]
 
 
 def _parse_json(source: Source, records: bool) -> list[Any]:

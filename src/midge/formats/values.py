@@ -50,6 +50,15 @@ def as_array(name: str, value: Any) -> np.ndarray:
     return np.array([_as_float(name, item) for item in items.ravel()]).reshape(items.shape)
 
 
+def same_values(one: Any, other: Any) -> bool:
+    """Whether both are arrays with equal elements; a scalar is a vector of one."""
+    return (
+        isinstance(one, np.ndarray)
+        and isinstance(other, np.ndarray)
+        and np.array_equal(np.atleast_1d(one), np.atleast_1d(other), equal_nan=True)
+    )
+
+
 def frame_columns(frame: Any) -> list[tuple[Any, Any]]:
     if hasattr(frame, "items"):
         return list(frame.items())
