@@ -7,10 +7,10 @@ share one instance of it: ``mean(x[])`` inside a loop is computed once.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias, Union
+from typing import Any, TypeAlias, Union
 
 import numpy as np
 
@@ -59,6 +59,11 @@ class Tensor:
     @cached_property
     def sizes(self) -> np.ndarray:
         return self.extents.prod(axis=1)
+
+    @cached_property
+    def derived(self) -> dict[Hashable, Any]:
+        """What has been lowered from this array already, so that costly steps are shared."""
+        return {}
 
     @property
     def ndim(self) -> int:

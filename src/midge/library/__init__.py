@@ -1,6 +1,23 @@
 """The language's distributions and functions, each declared once."""
 
-from midge.library import continuous, discrete, functions, multivariate
+from midge.library import (  # noqa: F401  (importing a module makes its declarations)
+    arrays,
+    categorical,
+    compositions,
+    continuous,
+    discrete,
+    functions,
+    matrices,
+    multivariate,
+    noncentral,
+    ordering,
+    probability,
+)
 from midge.library.declarations import DISTRIBUTIONS, FUNCTIONS
+from midge.library.multivariate import draw_wishart, wishart_cells
 
-__all__ = ["DISTRIBUTIONS", "FUNCTIONS", "continuous", "discrete", "functions", "multivariate"]
+for _name, _distribution in DISTRIBUTIONS.items():
+    if _name == _distribution.name and _name.startswith("d") and _distribution.draw:
+        probability.declare_functions(_distribution)
+
+__all__ = ["DISTRIBUTIONS", "FUNCTIONS", "draw_wishart", "wishart_cells"]

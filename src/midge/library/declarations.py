@@ -87,6 +87,10 @@ class Distribution:
     log_survival: Callable[..., Like] | None = None
     #: (p, *parameters) -> Expr.
     quantile: Callable[..., Like] | None = None
+    #: Native code. (random, lower, upper, *parameters) -> a draw within the inclusive bounds.
+    draw_truncated: Callable[..., Expr] | None = None
+    #: Whether the density is symmetric about the first parameter.
+    symmetric: bool = False
 
     # Multivariate distributions only.
     #: (*parameters) -> the extents of the value.

@@ -8,6 +8,8 @@ from midge.native.expr import Expr, Like, Primitive, apply, as_expr, convert
 def _simplify_add(a: Expr, b: Expr) -> Expr | None:
     if a.is_number(0) or b.is_number(0):
         return b if a.is_number(0) else a
+    if a.is_number(1) and b.op == "expm1":
+        return apply("exp", b.args[0])  # keeps the digits of 1 - icloglog(x)
     return a - b.args[0] if b.op == "negate" else None
 
 

@@ -57,9 +57,15 @@ def _expand_power(base: Expr, exponent: Expr) -> Expr:
 
 
 def _log_gamma(x: Any) -> Any:
-    if np.ndim(x):
+    if np.size(x) > 20_000:
         return np.where(x >= 0, _scipy("gammaln")(x), np.nan)
-    # Priors need only single values, which spares most fits SciPy's import.
+    if np.ndim(x):  # one at a time, which spares most fits SciPy's import
+        values, positions = np.unique(x, return_inverse=True)
+        return np.array([_log_gamma_of_number(value) for value in values.tolist()])[positions]
+    return _log_gamma_of_number(x)
+
+
+def _log_gamma_of_number(x: float) -> float:
     return math.lgamma(x) if 0 < x < 1e300 else math.inf if x >= 0 else math.nan
 
 
@@ -176,7 +182,8 @@ def _simplify_trials(successes: Expr, failures: Expr, p: Expr) -> Expr | None:
         return successes * p.args[0] - (successes + failures) * softplus(p.args[0])
     if p.op == "phi" and (successes * failures).is_number(0):
         return (successes + failures) * log_phi(select(failures.equals(0), 1.0, -1.0) * p.args[0])
-    if p.op == "phi" or p.is_constant or successes.is_number(0) or failures.is_number(0):
+    has_exact_complement = p.op == "phi" or (p.op == "negate" and p.args[0].op == "expm1")
+    if has_exact_complement or p.is_constant or successes.is_number(0) or failures.is_number(0):
         return xlogy(successes, p) + xlogy(failures, 1 - p)
     return None
 
@@ -228,7 +235,17 @@ def c_function(
 def scipy_function(
     name: str, slopes: Callable[..., Sequence[Like | None]] | None = None
 ) -> Primitive:
-    """A function of ``scipy.special`` on doubles. Slopes left as None are differenced."""
+    """A function of ``scipy.special`` on doubles."""
+    return external_function(name, _scipy(name), lambda: _scipy_address(name), slopes)
+
+
+def external_function(
+    name: str,
+    numpy: Callable[..., Any],
+    address: Callable[[], int],
+    slopes: Callable[..., Sequence[Like | None]] | None = None,
+) -> Primitive:
+    """A compiled function on doubles. Slopes left as None are differenced."""
 
     def partials(value: Expr, *args: Expr) -> Sequence[Like]:
         known = slopes(value, *args) if slopes else [None] * len(args)
@@ -236,7 +253,7 @@ def scipy_function(
             _difference(name, args, i) if slope is None else slope for i, slope in enumerate(known)
         ]
 
-    return Primitive(name, _scipy(name), external=lambda: _scipy_address(name), partials=partials)
+    return Primitive(name, numpy, external=address, partials=partials)
 
 
 def _difference(name: str, args: Sequence[Expr], position: int) -> Expr:

@@ -2,7 +2,7 @@
 
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, get_type_hints
 
 import numpy as np
@@ -30,10 +30,10 @@ class Routine:
     Calling it inside generated code emits a call; ``run`` calls it from Python.
     """
 
-    def __init__(self, body: Callable[..., Like | None]) -> None:
+    def __init__(self, body: Callable[..., Like | None], parameters: Sequence[str] = ()) -> None:
         self._body = body
-        hints = get_type_hints(body, include_extras=True)
-        self._parameters = [
+        hints = {} if parameters else get_type_hints(body, include_extras=True)
+        self._parameters = list(parameters) or [
             hint.__metadata__[0] for name, hint in hints.items() if name != "return"
         ]
         self._code: MachineCode | None = None
