@@ -14,6 +14,7 @@ DONE, BAD_INPUT, UNRELIABLE, INTERRUPTED = 0, 2, 3, 130
 #: A command returns its exit status, or None for DONE.
 COMMANDS = [
     ("run", "midge.cli.run:run", "Fit a BUGS or JAGS model."),
+    ("script", "midge.cli.script:script", "Run a JAGS command script."),
     ("diagnose", "midge.cli.diagnose:diagnose", "Diagnose a saved run or CODA output."),
 ]
 

@@ -1,0 +1,389 @@
+"""Carries out the commands of a JAGS script."""
+
+import copy
+import secrets
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import midge
+from midge.errors import Error, SettingError, Source, suggest
+from midge.formats import Data, read_data, read_text, write_dump
+from midge.formats.coda import Trace, write_traces
+from midge.formats.data import read_chains
+from midge.formats.text import FilePath, write_text
+from midge.language import readings
+from midge.language.syntax import Dialect
+from midge.script.chains import Chains, Monitor
+from midge.script.commands import Command, read_script
+
+#: The JAGS modules whose distributions and monitors are always there, or not needed.
+_MODULES = ("basemod", "bugs", "dic", "glm", "lecuyer", "mix")
+_KINDS = ("trace", "mean", "variance")
+_DIGITS = 6
+_MAX_CHAINS = 1000
+_MAX_SCRIPTS = 1000
+
+
+def to_stderr(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def run_script(path: FilePath, **settings: Any) -> "Interpreter":
+    """Run a JAGS script. The settings are those of `Interpreter`, which is returned."""
+    interpreter = Interpreter(**settings)
+    interpreter.run(Path(path))
+    interpreter.finish()
+    return interpreter
+
+
+class Interpreter:
+    """The state of a script: its folder, model, data and chains.
+
+    Parameters
+    ----------
+    folder
+        Where file names start from; by default the working folder.
+    dialect
+        How to read the model.
+    chains, draws
+        Replace the script's ``nchains``, and the length of each monitored ``update``.
+    say, warn
+        Receive what commands print, and remarks.
+    settings
+        Further arguments of ``Model.start``. A ``seed`` replaces those of the script.
+    """
+
+    def __init__(
+        self,
+        folder: FilePath = ".",
+        dialect: Dialect = "jags",
+        chains: int | None = None,
+        draws: int | None = None,
+        say: Callable[[str], None] = print,
+        warn: Callable[[str], None] = to_stderr,
+        **settings: Any,
+    ) -> None:
+        for name, count in (("chains", chains), ("draws", draws)):
+            if count is not None and count < 1:
+                raise SettingError(f"{name} must be at least 1, not {count}.")
+        self.folder, self.dialect, self.say, self.warn = Path(folder), dialect, say, warn
+        self.chain_count, self.draws, self.settings = chains, draws, settings
+        self.model_path: Path | None = None
+        self.data = Data()
+        self.chains: Chains | None = None
+        self.seed: int | None = None
+        self.modules = ["basemod", "bugs"]
+        #: Every file read so far, which no command may overwrite.
+        self.inputs: list[Path] = []
+        #: The traces written, by the path of their index.
+        self.written: dict[Path, dict[str, Trace]] = {}
+        self._scripts: list[Path] = []
+        self._scripts_run = 0
+        self._chain_seeds: dict[int, int] = {}
+        self._has_output = self._has_exited = False
+
+    def run(self, path: Path) -> None:
+        if path.resolve() in self._scripts:
+            raise SettingError(f"{path} runs itself.")
+        self._scripts_run += 1
+        if len(self._scripts) >= 50 or self._scripts_run > _MAX_SCRIPTS:
+            raise SettingError(f"A script may run {_MAX_SCRIPTS:,} others, nested 50 deep.")
+        commands = read_script(path)
+        self.inputs.append(path)
+        self._scripts.append(path.resolve())
+        for command in commands:
+            if not self._has_exited:
+                self.execute(command)
+        self._scripts.pop()
+
+    def execute(self, command: Command) -> None:
+        try:
+            _ACTIONS[command.verb](self, command)
+        except Error as error:
+            if error.spans:
+                raise
+            raise type(error)(error.message, command.span) from None
+
+    def finish(self) -> None:
+        """A script that wrote nothing has run nothing yet, and its model may not even start."""
+        if self.chains and self.chains.iteration and not self._has_output:
+            if self.has_draws:
+                self.chains.record()
+            else:
+                self.chains.unknowns(0)
+            self.warn("The script saved no draws. Add `monitor x`, `update n` and `coda *`.")
+
+    @property
+    def has_draws(self) -> bool:
+        return bool(self._recording())
+
+    def posterior(self) -> "midge.Posterior":
+        """The draws of the monitored nodes, whole, since the end of warm-up."""
+        if not self.has_draws:
+            raise SettingError("The script has no draws to show: it updates no monitored node.")
+        chains = self.compiled()
+        return midge.Posterior(chains.record(), chains.run)
+
+    def compiled(self) -> Chains:
+        if self.chains is None:
+            raise SettingError("There is no compiled model yet. Put `compile` before this line.")
+        return self.chains
+
+    def _recording(self) -> list[Monitor]:
+        chains = self.chains
+        return [m for m in chains.monitors if m.start < chains.iteration] if chains else []
+
+    def _input(self, command: Command) -> Path:
+        path = self.folder / command.argument
+        beside = self._scripts[-1].parent / command.argument if self._scripts else path
+        self.inputs.append(beside if not path.exists() and beside.exists() else path)
+        return self.inputs[-1]
+
+    def _output(self, name: str) -> Path:
+        path = self.folder / name
+        if path.exists() and any(read.exists() and path.samefile(read) for read in self.inputs):
+            raise SettingError(f"{path} is an input of this script. Write to another name.")
+        if not path.parent.is_dir():
+            raise SettingError(f"There is no folder {path.parent} to write in.")
+        return path
+
+    def _remark(self, text: str, command: Command) -> None:
+        self.warn(f"{text}\n{command.span.quote()}")
+
+    def _chosen_chains(self, command: Command) -> range:
+        count = self.compiled().count
+        if "chain" not in command.options:
+            return range(count)
+        chain = command.count("chain", 1)
+        if chain > count and self.chain_count is None:
+            raise SettingError(f"There is no chain {chain}: the model was compiled with {count}.")
+        return range(chain - 1, min(chain, count))
+
+    def model_in(self, command: Command) -> None:
+        path = self._input(command)
+        readings(Source(read_text(path), str(path)), self.dialect)
+        self.model_clear(command)
+        self.model_path = path
+
+    def model_clear(self, _: Command) -> None:
+        self.finish()
+        self.model_path = self.chains = None
+
+    def data_in(self, command: Command) -> None:
+        new = read_data(self._input(command))
+        if repeated := ", ".join(sorted(self.data.keys() & new.keys())):
+            self._remark(f"These replace earlier data: {repeated}.", command)
+        if self.chains:
+            self._remark("The model is compiled already; these data wait for the next.", command)
+        self.data = copy.copy(self.data)
+        self.data.update(new)
+        kept = {name: why for name, why in self.data.unusable.items() if name not in new}
+        self.data.unusable = kept | new.unusable
+
+    def data_clear(self, _: Command) -> None:
+        self.data = Data()
+
+    def data_to(self, command: Command) -> None:
+        data = self.chains.model.data if self.chains else self.data
+        write_dump(self._output(command.argument), data)
+
+    def compile(self, command: Command) -> None:
+        if self.model_path is None:
+            raise SettingError("There is no model yet. Put `model in FILE` before this line.")
+        count = self.chain_count or command.count("nchains", 1)
+        if count > _MAX_CHAINS:
+            raise SettingError(f"A script may run at most {_MAX_CHAINS:,} chains.")
+        model = midge.Model(self.model_path, self.data, dialect=self.dialect)
+        self.chains = Chains(model, count, dict(self.settings), [{} for _ in range(count)])
+        self._chain_seeds, self._has_output = {}, False
+        self._reseed()
+
+    def _reseed(self) -> None:
+        """One seed serves all chains, so those of the initial values are mixed into one."""
+        chains, seed = self.compiled(), self.settings.get("seed")
+        if seed is None and self._chain_seeds:
+            entropy = [self._chain_seeds[chain] for chain in sorted(self._chain_seeds)]
+            seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        candidates = (seed, self.seed, secrets.randbits(31))
+        chains.settings["seed"] = next(seed for seed in candidates if seed is not None)
+
+    def set_seed(self, command: Command) -> None:
+        self.seed = int(float(command.argument))
+        if self.chains and not self.chains.iteration:
+            self._reseed()
+
+    def parameters_in(self, command: Command) -> None:
+        chains = self.compiled()
+        if chains.iteration:
+            raise SettingError("The chains have started. Give initial values before `update`.")
+        chosen = self._chosen_chains(command)
+        given = read_chains(self._input(command))
+        if chosen and len(given) not in (1, len(chosen)):
+            raise SettingError(f"The file has values for {len(given)} chains, not {len(chosen)}.")
+        for chain, values in zip(chosen, given * len(chosen), strict=False):
+            values.require(name for name in values.unusable if not name.startswith(".RNG."))
+            for name, value in values.items():
+                if name in (".RNG.seed", ".RNG.state"):
+                    self._chain_seeds[chain] = int.from_bytes(value.tobytes())
+                else:
+                    chains.inits[chain][name] = value
+        self._reseed()
+
+    def parameters_to(self, command: Command) -> None:
+        chains, path = self.compiled(), self._output(command.argument)
+        for chain in self._chosen_chains(command)[:1]:
+            # A new seed, so that a run started from this file does not repeat the old one.
+            entropy = [chains.settings["seed"], chains.iteration, chain]
+            seed = int(np.random.SeedSequence(entropy).generate_state(1)[0]) // 2
+            values = {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": seed}
+            write_dump(path, values | chains.unknowns(chain))
+            self._has_output = True
+
+    def initialize(self, _: Command) -> None:
+        self.compiled()
+
+    def update(self, command: Command) -> None:
+        chains, iterations = self.compiled(), int(float(command.argument))
+        if self.draws and chains.monitors:
+            iterations = self.draws * max(monitor.thin for monitor in chains.monitors)
+        if chains.iteration + iterations >= 2**31:
+            raise SettingError(f"A chain may run for at most {2**31 - 1:,} iterations.")
+        chains.iteration += iterations
+
+    def adapt(self, command: Command) -> None:
+        if self.compiled().warmup is None:
+            self.update(command)
+        else:
+            self._remark("Adaptation ended when a monitor was set; this is skipped.", command)
+
+    def monitor(self, command: Command) -> None:
+        chains, kind = self.compiled(), command.options.get("type", "trace")
+        try:
+            if command.argument in {"pD", "popt"} - chains.model.shapes.keys():
+                raise SettingError("For pD and DIC, fit the model with midge run.")
+            if kind not in _KINDS:
+                raise SettingError(f"The types of monitor are {', '.join(_KINDS)}.")
+            chains.watch(chains.subset(command.argument), kind, command.count("thin", 1))
+        except SettingError as error:
+            self._remark(f"This monitor is not set. {error}", command)
+
+    def _matching(self, monitors: list[Monitor], text: str) -> list[Monitor]:
+        name = text.partition("[")[0].strip()
+        found = [monitor for monitor in monitors if name in ("*", monitor.subset.name)]
+        if found and "[" in text:
+            subset = self.compiled().subset(text)
+            found = [monitor for monitor in found if monitor.subset == subset]
+        return found
+
+    def monitor_clear(self, command: Command) -> None:
+        chains, kind = self.compiled(), command.options.get("type", "trace")
+        found = [m for m in self._matching(chains.monitors, command.argument) if m.kind == kind]
+        if not found:
+            self._remark(f"{command.argument} has no {kind} monitor to clear.", command)
+        chains.monitors = [monitor for monitor in chains.monitors if monitor not in found]
+
+    def coda(self, command: Command) -> None:
+        chains, stem = self.compiled(), command.options.get("stem", "CODA")
+        monitors = self._matching(self._recording(), command.argument)
+        if not monitors:
+            self._remark("There are no draws to write: `monitor`, then `update`, first.", command)
+            return
+        index = self._output(f"{stem}index.txt")
+        numbers = range(1, chains.count + 1)
+        tables = [self._output(f"{stem}table{chain}.txt") for chain in numbers]
+        chain = 1
+        while self._output(f"{stem}chain{chain}.txt").exists() or chain < chains.count:
+            chain += 1
+        if traces := chains.traces([monitor for monitor in monitors if monitor.kind == "trace"]):
+            self.written[write_traces(f"{index}".removesuffix("index.txt"), traces, _DIGITS)] = (
+                traces
+            )
+            self.warn(f"Wrote {stem}index.txt and {chains.count} chain file(s).")
+        rows = [
+            (element, _statistic(monitor.kind, trace.values))
+            for monitor in monitors
+            if monitor.kind != "trace"
+            for element, trace in chains.traces([monitor]).items()
+        ]
+        for chain, path in enumerate(tables if rows else []):
+            write_text(path, (f"{name} {values[chain]:.{_DIGITS}g}\n" for name, values in rows))
+        self._has_output = True
+
+    def samplers_to(self, command: Command) -> None:
+        plan = self.compiled().model.plan(self.settings.get("method", "auto"))
+        write_text(self._output(command.argument), [f"{plan}\n"])
+
+    def load(self, command: Command) -> None:
+        module = command.argument
+        if module not in _MODULES:
+            raise SettingError(
+                f"The JAGS module {module} is not supported.{suggest(module, _MODULES)} "
+                f"Those built in are {', '.join(_MODULES)}."
+            )
+        self.modules = list(dict.fromkeys([*self.modules, module]))
+
+    def unload(self, command: Command) -> None:
+        self.modules = [module for module in self.modules if module != command.argument]
+
+    def list_modules(self, _: Command) -> None:
+        self.say("\n  ".join(["Modules:", *self.modules]))
+
+    def factories(self, command: Command) -> None:
+        self._remark("Midge has no factories; `samplers to FILE` shows its updates.", command)
+
+    def run_file(self, command: Command) -> None:
+        self.run(self._input(command))
+
+    def change_folder(self, command: Command) -> None:
+        if not (folder := self.folder / command.argument).is_dir():
+            raise SettingError(f"There is no folder {folder}.")
+        self.folder = folder
+
+    def print_folder(self, _: Command) -> None:
+        self.say(str(self.folder.resolve()))
+
+    def list_folder(self, _: Command) -> None:
+        self.say("\n".join(sorted(path.name for path in self.folder.glob("*"))))
+
+    def exit(self, _: Command) -> None:
+        self._has_exited = True
+
+
+def _statistic(kind: str, values: np.ndarray) -> np.ndarray:
+    if kind == "mean":
+        return values.mean(axis=1)
+    return values.var(axis=1, ddof=1) if values.shape[1] > 1 else np.zeros(len(values))
+
+
+_ACTIONS: dict[str, Callable[[Interpreter, Command], None]] = {
+    "model in": Interpreter.model_in,
+    "model clear": Interpreter.model_clear,
+    "data in": Interpreter.data_in,
+    "data to": Interpreter.data_to,
+    "data clear": Interpreter.data_clear,
+    "compile": Interpreter.compile,
+    "parameters in": Interpreter.parameters_in,
+    "parameters to": Interpreter.parameters_to,
+    "initialize": Interpreter.initialize,
+    "adapt": Interpreter.adapt,
+    "update": Interpreter.update,
+    "monitor": Interpreter.monitor,
+    "monitor clear": Interpreter.monitor_clear,
+    "coda": Interpreter.coda,
+    "samplers to": Interpreter.samplers_to,
+    "load": Interpreter.load,
+    "unload": Interpreter.unload,
+    "list modules": Interpreter.list_modules,
+    "list factories": Interpreter.factories,
+    "set factory": Interpreter.factories,
+    "set seed": Interpreter.set_seed,
+    "run": Interpreter.run_file,
+    "cd": Interpreter.change_folder,
+    "pwd": Interpreter.print_folder,
+    "dir": Interpreter.list_folder,
+    "exit": Interpreter.exit,
+}
