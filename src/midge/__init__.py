@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 from midge.errors import DataError, Error, ModelError, SamplingError, SettingError
 
 if TYPE_CHECKING:
+    from midge.loading import load, resume
     from midge.model import Model
-    from midge.posterior import Posterior
+    from midge.posterior import Checkpoint, Posterior, compare
 
 __all__ = [
+    "Checkpoint",
     "DataError",
     "Error",
     "Model",
@@ -17,10 +19,15 @@ __all__ = [
     "Posterior",
     "SamplingError",
     "SettingError",
+    "compare",
+    "load",
+    "resume",
 ]
 
 # Imported on first use, so that the command line answers without loading NumPy or LLVM.
 _HOMES = {"Model": "midge.model", "Posterior": "midge.posterior"}
+_HOMES |= {"Checkpoint": "midge.posterior", "compare": "midge.posterior"}
+_HOMES |= {"load": "midge.loading", "resume": "midge.loading"}
 _SUBPACKAGES = {"diagnostics", "exposure"}
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
@@ -25,6 +26,10 @@ def _version() -> str:
     return version("midge")
 
 
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
 def build_app() -> App:
     app = App(
         name="midge",
@@ -42,10 +47,15 @@ def build_app() -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
     try:
-        status = build_app()(arguments, exit_on_error=False, print_error=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = build_app()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except (Error, CycloptsError) as error:
         print(f"Error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except MemoryError:
+        print("Error: out of memory. Take fewer draws, thin, or monitor less.", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

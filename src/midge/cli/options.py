@@ -7,14 +7,16 @@ A command takes them as ``*, sampling: Sampling = SAMPLING, output: Output = OUT
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from midge.errors import SettingError
+from midge.errors import SettingError, suggest
 
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+_CRITERIA = ("dic", "waic", "loo", "evidence", "predictive")
+_CODA_INDEX = "index.txt"
 
 
 @Parameter(name="*", group=Group("Sampling", sort_key=1))
@@ -44,6 +46,8 @@ class Sampling:
         A tuning setting of the method, as NAME=VALUE. May be repeated.
     checkpoint
         Save the run here as it goes (default: the netCDF file of --out).
+    checkpoint_seconds
+        The time between checkpoints.
     resume
         Go on from the checkpoint, if there is one.
     """
@@ -58,6 +62,7 @@ class Sampling:
     method: str | None = None
     option: Annotated[list[str] | None, Parameter(json_list=False)] = None
     checkpoint: Path | None = None
+    checkpoint_seconds: float = 30
     resume: bool = False
 
     def arguments(self, output: "Output") -> dict[str, Any]:
@@ -66,7 +71,27 @@ class Sampling:
         given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         if self.method:
             given["method"] = self.method.lower()
-        return dict(map(_tuning_setting, self.option or [])) | given
+        return dict(map(_tuning_setting, self.option or [])) | given | self._saving(output)
+
+    def _saving(self, output: "Output") -> dict[str, Any]:
+        from midge.posterior import Checkpoint, archive
+        from midge.posterior.files import check_outputs
+
+        path = self.checkpoint or (output.out if output.out_format == "netcdf" else None)
+        if path is None:
+            if self.resume:
+                raise SettingError(
+                    "--resume needs the saved run, as --checkpoint or --out FILE.nc."
+                )
+            return {}
+        if path != output.out or output.out_format != "netcdf":
+            check_outputs([*output.paths(), path])
+        arguments: dict[str, Any] = {
+            "checkpoint": Checkpoint(path, self.checkpoint_seconds, self.resume)
+        }
+        if self.resume and self.seed is None and path.exists():
+            arguments["seed"] = archive.read(path).record.seed
+        return arguments
 
 
 def _tuning_setting(text: str) -> tuple[str, Any]:
@@ -91,6 +116,8 @@ class Output:
         Print one JSON object and nothing else.
     level
         The probability in credible intervals.
+    criteria
+        More ways to judge the model, as a,b: dic, waic, loo, evidence, predictive.
     out
         Save the run (FILE.nc), its draws (FILE.csv, or CODA files named STEMindex.txt) or its
         summary (FILE.json).
@@ -105,17 +132,57 @@ class Output:
 
     json: bool = False
     level: float = 0.95
+    criteria: str = ""
     out: Path | None = None
     report: Path | None = None
     plot: Path | None = None
     plot_kind: str | None = None
 
-    def check(self, inputs: Iterable[Path | str | None]) -> None:
+    def check(self, inputs: Iterable[PathLike[str] | str | None]) -> None:
         """Refuse, before any work is done, outputs that cannot be written or would do harm."""
-        if not 0 < self.level < 1:
-            raise SettingError(f"--level must lie between 0 and 1, such as 0.95, not {self.level}.")
-        if self.plot and self.plot.suffix.lower() not in PLOT_SUFFIXES:
-            raise SettingError(f"--plot {self.plot}: the name must end in .png, .svg or .pdf.")
+        from midge.diagnostics.series import check_probability
+        from midge.posterior import archive, drawing
+        from midge.posterior.files import check_outputs
+
+        check_probability("--level", self.level)
+        self.criteria_names()
+        if self.plot:
+            drawing.check_format(self.plot)
+        if self.plot_kind:
+            drawing.check_kind(self.plot_kind)
+            if not self.plot:
+                raise SettingError("--plot-kind needs a file to draw in: add --plot FILE.png.")
+        check_outputs(self.paths(), filter(None, inputs))
+        if self.out and self.out_format == "netcdf":
+            archive.check_replaceable(self.out)
+
+    def criteria_names(self) -> list[str]:
+        names = self.criteria.lower().replace(",", " ").split()
+        for name in names:
+            if name not in _CRITERIA:
+                raise SettingError(
+                    f"--criteria takes {', '.join(_CRITERIA)}, not {name}."
+                    + suggest(name, _CRITERIA)
+                )
+        return names
+
+    @property
+    def out_format(self) -> str:
+        if str(self.out).endswith(_CODA_INDEX):
+            return "coda"
+        suffix = self.out.suffix.lower() if self.out else ""
+        return suffix[1:] if suffix in {".csv", ".json"} else "netcdf"
+
+    @property
+    def coda_stem(self) -> str:
+        return str(self.out).removesuffix(_CODA_INDEX)
+
+    def paths(self) -> list[Path]:
+        """The files that will be written."""
+        from midge.posterior.exports import coda_paths
+
+        out = coda_paths(self.coda_stem, 1) if self.out_format == "coda" else [self.out]
+        return list(filter(None, [*out, self.report, self.plot]))
 
 
 SAMPLING, OUTPUT = Sampling(), Output()

@@ -1,11 +1,12 @@
 """Print a posterior, write the files that were asked for, and choose the exit status."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from midge.cli import DONE, UNRELIABLE
 from midge.cli.options import Output
+from midge.errors import Error
 
 if TYPE_CHECKING:
     from midge.posterior import Posterior
@@ -26,21 +27,73 @@ def show(
     from midge.posterior import tables
 
     result = posterior.as_dict(output.level) | tables.jsonable(extra or {})
+    lines = []
+    for name in output.criteria_names() if posterior.draws else ():
+        try:
+            keys, line = _criterion(posterior, name)
+        except Error as error:
+            # The fit is still good, and must still be shown and saved.
+            result["notes"] = [*result["notes"], f"No {name}: {error}"]
+        else:
+            result |= tables.jsonable(keys)
+            lines.append(line)
     reliable = result["verdict"]["reliable"]
-    if output.json:
-        print_json(result)
-    else:
-        print("\n\n".join(filter(None, [tables.describe_results(result), text])))
-        _emphasise(tables.describe_notes(result), "bold yellow")
-        _emphasise(tables.describe_verdict(result), "green" if reliable else "bold red")
+    try:
+        # First, so that a closed pipe cannot lose the run; but a full disk must not hide it.
+        _write_files(posterior, output, result)
+    finally:
+        if output.json:
+            print_json(result)
+        else:
+            print("\n\n".join(filter(None, [tables.describe_results(result), *lines, text])))
+            _emphasise(tables.describe_notes(result), "bold yellow")
+            _emphasise(tables.describe_verdict(result), "green" if reliable else "bold red")
     return DONE if reliable else UNRELIABLE
+
+
+def _criterion(posterior: "Posterior", name: str) -> tuple[dict[str, Any], str]:
+    """Its keys in the JSON, and its text."""
+    if name == "dic":
+        return posterior.dic().as_dict(), ""
+    if name == "predictive":
+        check = posterior.predictive_check()
+        return {"predictive_check": check.results}, f"Posterior predictive check\n{check}"
+    if name == "evidence":
+        evidence = posterior.log_evidence()
+        keys = {"log_evidence": evidence.value, "log_evidence_error": evidence.error}
+        return keys | {"log_evidence_reliable": evidence.reliable}, str(evidence)
+    criterion = posterior.loo() if name == "loo" else posterior.waic()
+    return {criterion.name: criterion.as_dict()}, str(criterion)
+
+
+def _write_files(posterior: "Posterior", output: Output, result: Mapping[str, Any]) -> None:
+    from midge.posterior.files import write_atomically
+
+    if output.out:
+        writers: dict[str, Callable[[Any], None]] = {
+            "netcdf": posterior.save,
+            "csv": posterior.to_csv,
+            "coda": lambda _: posterior.to_coda(output.coda_stem),
+            "json": lambda path: write_atomically(path, _json(result).encode()),
+        }
+        writers[output.out_format](output.out)
+    if output.report:
+        posterior.report(output.report, level=output.level)
+    if output.plot:
+        # With no kind, a subclass draws its own first choice.
+        kind: dict[str, Any] = {"kind": output.plot_kind} if output.plot_kind else {}
+        posterior.plot(**kind, path=output.plot, level=output.level)
+
+
+def _json(result: Mapping[str, Any]) -> str:
+    from midge.posterior.tables import jsonable
+
+    return json.dumps(jsonable(result), indent=2)
 
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Print one object, with null for NaN and infinity."""
-    from midge.posterior.tables import jsonable
-
-    print(json.dumps(jsonable(result), indent=2))
+    print(_json(result))
 
 
 def _emphasise(text: str, style: str) -> None:

@@ -51,8 +51,10 @@ class Elements:
             places += found
         return places
 
-    def pick(self, wanted: str | Iterable[str] | None, most: int | None = None) -> "Elements":
-        places = self.places(wanted)[:most]
+    def pick(self, wanted: str | Iterable[str] | None) -> "Elements":
+        return self.take(self.places(wanted))
+
+    def take(self, places: list[int]) -> "Elements":
         return Elements([self.names[place] for place in places], self.draws[:, :, places])
 
 

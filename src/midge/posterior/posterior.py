@@ -1,29 +1,30 @@
-"""The posterior: draws by name, and everything that can be asked of them."""
+"""The posterior: draws together with the run and the model that made them."""
 
-from collections.abc import Iterable, Iterator, KeysView
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from midge import diagnostics
-from midge.diagnostics import Verdict
-from midge.diagnostics.ranks import interval_keys
-from midge.diagnostics.series import Columns, check_probability
-from midge.diagnostics.verdict import list_names
-from midge.posterior import tables
+from midge.diagnostics import Criterion, Evidence
+from midge.errors import Error, SettingError
+from midge.posterior import archive, checking, drawing, exports, report, tables
+from midge.posterior.checking import DIC, PredictiveCheck, Statistic
+from midge.posterior.draws import Draws, Names, check_count, count_draws
 from midge.posterior.elements import Elements
-from midge.posterior.protocols import Run
+from midge.posterior.files import PathLike, check_outputs, write_atomically
+from midge.posterior.protocols import Model, Run, Values
 from midge.record import Record
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-Names = str | Iterable[str] | None
+    from matplotlib.figure import Figure
 
 
-class Posterior:
+class Posterior(Draws):
     """Draws from a posterior distribution.
 
     ``posterior["beta"]`` is an array (chain, draw, *shape of the node), and
@@ -35,171 +36,281 @@ class Posterior:
     record
         The draws, and the facts of how they were made.
     run
-        The run that made them. Without it there is no model to compare, and no run to extend.
+        The run that made them. Without it there is no model to check, and no run to extend.
     """
 
     def __init__(self, record: Record, run: Run | None = None) -> None:
-        self.record = record
+        super().__init__(record)
         self.run = run
-        self._summaries: dict[float, Columns] = {}
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        if name in self.record.nodes:
-            return self.record.nodes[name]
-        return self.elements.draws[:, :, self.elements.places([name])[0]]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.record.nodes
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.record.nodes)
-
-    def keys(self) -> KeysView[str]:
-        """The names of the monitored nodes."""
-        return self.record.nodes.keys()
+        #: Nodes that the run monitors and `select` has left out.
+        self.unreported: Values = {}
+        #: Which of the run's draws these are, after `thin` or `window`.
+        self.positions: range | None = None
+        #: The files that the draws were read from, which exports must not overwrite.
+        self.inputs: list[PathLike] = []
+        #: The software that made the draws, if they were loaded.
+        self.versions: dict[str, str] = {}
 
     @property
-    def chains(self) -> int:
-        return self.record_shape[0]
+    def model(self) -> Model:
+        """The model that was sampled."""
+        return self._run.model
 
     @property
-    def draws(self) -> int:
-        """The number of draws in each chain."""
-        return self.record_shape[1]
+    def _run(self) -> Run:
+        if self.run is None:
+            raise SettingError("This needs the model, and these draws came without one.")
+        return self.run
+
+    # More draws, or fewer
+
+    def extend(self, draws: int) -> Self:
+        """Add draws to each chain, exactly as if the run had been longer, and return self."""
+        check_count("draws", draws)
+        if not self._ends_with_run:
+            raise SettingError("Extend the whole posterior, and then thin it or take a window.")
+        self._run.advance(draws)
+        shown = list(self)
+        self._hold(self._run.record())
+        self._show_only(shown, self.record.nodes)
+        return self
 
     @property
-    def record_shape(self) -> tuple[int, ...]:
-        return next((node.shape[:2] for node in self.record.nodes.values()), (0, 0))
+    def _ends_with_run(self) -> bool:
+        return self.positions is None and count_draws(self._run.record()) == self.draws
+
+    def select(self, names: Names) -> Self:
+        """A posterior that shows only some nodes."""
+        wanted = [names] if isinstance(names, str) else list(names or self)
+        nodes = self.record.nodes | self.unreported
+        if strangers := [name for name in wanted if name not in nodes]:
+            self.elements.places(strangers)
+            raise SettingError(f"select takes whole nodes, and {strangers[0]} is an element.")
+        selected = copy(self)
+        selected._show_only(wanted, nodes)
+        return selected
+
+    def _show_only(self, names: list[str], nodes: Values) -> None:
+        self.unreported = {name: node for name, node in nodes.items() if name not in names}
+        self._hold(replace(self.record, nodes={name: nodes[name] for name in names}))
+
+    def thin(self, every: int) -> Self:
+        """A posterior of one draw in `every`."""
+        check_count("thin", every)
+        return self._sliced(slice(None, None, every))
+
+    def window(self, start: int | None = None, stop: int | None = None) -> Self:
+        """A posterior of the draws ``[start:stop]`` of each chain; ``window(500)`` drops 500."""
+        return self._sliced(slice(start, stop))
+
+    def _sliced(self, part: slice) -> Self:
+        kept, record = range(self.draws)[part], self.record
+        if not kept:
+            raise SettingError(f"That leaves none of the {self.draws:,} draws in each chain.")
+
+        def cut(arrays: Values) -> Values:
+            return {name: array[:, part] for name, array in arrays.items()}
+
+        sliced = copy(self)
+        sliced._hold(
+            replace(
+                record,
+                nodes=cut(record.nodes),
+                per_draw=cut(record.per_draw),
+                warmup=record.warmup + kept.start * record.thin,
+                thin=record.thin * kept.step,
+            )
+        )
+        sliced.unreported = cut(self.unreported)
+        sliced.positions = (self.positions or range(self.draws))[part]
+        return sliced
+
+    # Checking and comparing models
 
     @property
-    def resampled(self) -> bool:
-        """Whether the draws are a resample by importance weights, and so not Markov chains."""
-        return "weights_ess" in self.record.statistics
+    def _holds_unknowns(self) -> bool:
+        return all(name in self or name in self.unreported for name in self.model.unknowns)
 
     @cached_property
-    def elements(self) -> Elements:
-        """The names of all elements, and their draws as (chain, draw, element)."""
-        return Elements.of(self.record.nodes)
+    def _unknowns(self) -> Values:
+        """The draws of every unknown. Monitors never change the draws, so a replay gives them."""
+        names, nodes = list(self.model.unknowns), self.record.nodes | self.unreported
+        if not names or not self.draws:
+            raise SettingError("There are no draws of unknowns to check the model with.")
+        if not self._holds_unknowns:
+            kept = self.positions or range(self.draws)
+            replay = self.model.start(**self._run.settings | {"monitor": names})
+            replay.advance(kept[-1] + 1)
+            record = replay.record()
+            if record.interrupted:
+                raise KeyboardInterrupt
+            nodes = {name: node[:, kept] for name, node in record.nodes.items()}
+        return {name: nodes[name] for name in names}
 
-    def columns(self, level: float = 0.95) -> Columns:
-        """The columns of `summary`, as arrays in the order of ``elements.names``."""
-        if level not in self._summaries:
-            self._summaries[level] = self._summarize(level)
-        return self._summaries[level]
+    @cached_property
+    def observed(self) -> list[str]:
+        """The names of the nodes that hold observations."""
+        first = {name: node[0, :1] for name, node in self._unknowns.items()}
+        return list(self.model.log_likelihood(first))
 
-    def _summarize(self, level: float) -> Columns:
-        check_probability("level", level)
-        if not self.elements.draws.size:
-            lower, upper = interval_keys(level)
-            keys = f"mean sd {lower} median {upper} mcse_mean ess_bulk ess_tail rhat".split()
-            return {key: np.full(len(self.elements.names), np.nan) for key in keys}
-        columns = diagnostics.summarize(self.elements.draws, level, mixing=not self.resampled)
-        if self.resampled:
-            varies = np.where(columns["sd"] > 0, 1, np.nan)
-            ess = varies * self.record.statistics["weights_ess"]
-            # Resampling adds its own noise to that of the weights.
-            error = columns["sd"] * np.sqrt(1 / ess + 1 / (self.chains * self.draws))
-            nothing = varies * np.nan
-            columns |= {"mcse_mean": error, "ess_bulk": ess, "ess_tail": nothing, "rhat": nothing}
-        return columns
+    def log_likelihood(self) -> Values:
+        """The log likelihood of each observation: (chain, draw, *shape) by observed node.
 
-    def summary(self, level: float = 0.95, names: Names = None) -> "pd.DataFrame":
-        """A row for each element: mean, sd, quantiles, Monte Carlo error, ESS and R-hat.
-
-        Parameters
-        ----------
-        level
-            The probability between the two outer quantiles.
-        names
-            The nodes or elements to show; all by default.
-
-        Notes
-        -----
-        After importance sampling ``ess_bulk`` is the ESS of the weights, and there is no R-hat.
+        It is NaN where nothing was observed. A censored observation counts by its probability.
         """
-        import pandas as pd
+        return checking.log_likelihood(self.model, self._unknowns)
 
-        frame = pd.DataFrame(self.columns(level), index=self.elements.names)
-        return frame if names is None else frame.iloc[self.elements.places(names)]
+    def _pointwise(self) -> np.ndarray:
+        return Elements.of(dict(sorted(self.log_likelihood().items()))).draws
 
-    def covariance(self, names: Names = None) -> "pd.DataFrame":
-        """The posterior covariance of the elements of some nodes, or of all."""
-        import pandas as pd
+    def dic(self, at: Mapping[str, Any] | None = None) -> DIC:
+        """The mean deviance, pD and DIC; `at` gives values to plug in for some posterior means."""
+        return checking.dic(self.model, self._unknowns, at)
 
-        chosen = self.elements.pick(names)
-        matrix = np.cov(chosen.draws.reshape(-1, len(chosen.names)), rowvar=False)
-        return pd.DataFrame(np.atleast_2d(matrix), index=chosen.names, columns=chosen.names)
+    def waic(self) -> Criterion:
+        """The widely applicable information criterion."""
+        return diagnostics.waic(self._pointwise())
+
+    def loo(self) -> Criterion:
+        """Leave-one-out cross-validation by Pareto smoothed importance sampling."""
+        return diagnostics.loo(self._pointwise())
+
+    def log_evidence(self, method: str = "bridge", seed: int | None = 0) -> Evidence:
+        """The log marginal likelihood, by ``"bridge"`` or ``"importance"`` sampling.
+
+        It needs proper priors, and depends on them far more than the posterior does.
+        """
+        joint = self.model.joint()
+        points = joint.unconstrain(checking.pool(self._unknowns))
+        points = points.reshape(self.chains, self.draws, joint.dimension)
+        return diagnostics.log_evidence(points, joint.log_density, method, seed)
+
+    def predict(self, nodes: Names = None, draws: int = 1000, seed: int | None = 0) -> Values:
+        """Simulate nodes, the observed ones by default, from up to `draws` posterior draws.
+
+        Each result is an array (draw, *shape).
+        """
+        check_count("draws", draws)
+        total = self.chains * self.draws
+        rows = np.linspace(0, total - 1, min(draws, total)).astype(int)
+        unknowns = checking.pool(self._unknowns)
+        given = {name: v[rows] for name, v in unknowns.items() if name not in self.observed}
+        wanted = [nodes] if isinstance(nodes, str) else list(nodes or self.observed)
+        return self.model.simulate(wanted, given=given, draws=len(rows), seed=seed)
+
+    def predictive_check(
+        self,
+        statistics: Mapping[str, Statistic] | None = None,
+        draws: int = 1000,
+        seed: int | None = 0,
+    ) -> PredictiveCheck:
+        """Compare statistics of the data with those of data replicated from the posterior.
+
+        `statistics` are functions of a vector of observations, by name; by default the mean,
+        sd, least and greatest.
+        """
+        return checking.predictive_check(
+            self.model.data, self.predict(None, draws, seed), statistics
+        )
 
     @cached_property
-    def verdict(self) -> Verdict:
-        """Whether the computation can be trusted; if not, why, and what to do."""
-        record = self.record
-        if not self.elements.draws.size:
-            found = Verdict(["The run holds no draws."])
-        elif not self.resampled:
-            summary = next(iter(self._summaries.values()), None) or self.columns()
-            divergent = record.per_draw.get("divergent")
-            found = diagnostics.judge(self.elements.draws, self.elements.names, divergent, summary)
-        elif record.problems:
-            found = Verdict()
-        else:
-            # The prior covers the posterior and the likelihood bounds the weights of SIR, so its
-            # Pareto k reflects only how rare the good draws are, which the ESS has counted.
-            shape = None if record.method == "sir" else record.statistics.get("pareto_k")
-            found = diagnostics.judge_weights(record.statistics["weights_ess"], shape)
-        return replace(found, reasons=[*record.problems, *found.reasons])
-
-    @cached_property
-    def statistics(self) -> dict[str, Any]:
-        """The sampler's figures for the whole run."""
-        per_draw = self.record.per_draw if self.draws else {}
-        figures: dict[str, Any] = {}
-        if "acceptance" in per_draw:
-            figures["acceptance_rate"] = float(per_draw["acceptance"].mean())
-        for key, label in {"divergent": "divergences", "depth_limited": "depth_limited"}.items():
-            if key in per_draw:
-                figures[label] = int(np.count_nonzero(per_draw[key]))
-        return figures | self.record.statistics
-
-    @property
-    def notes(self) -> list[str]:
-        """Remarks that leave the verdict alone."""
-        notes = list(self.record.notes)
-        if self.record.interrupted:
-            notes.append(f"The run was stopped early, after {self.draws:,} draws a chain.")
-        broken = ~np.isfinite(self.elements.draws).all(axis=(0, 1))
-        if broken.any():
-            names = list_names([self.elements.names[place] for place in np.flatnonzero(broken)])
-            notes.append(f"{names}: some draws are infinite or undefined, and were not judged.")
-        return notes
+    def _deviance_figures(self) -> dict[str, Any]:
+        """The DIC, unless there is none or it would take a replay of the run."""
+        with suppress(Error):
+            if self._holds_unknowns:
+                return tables.jsonable(self.dic().as_dict())
+        return {}
 
     def as_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The results as JSON values: the object that ``--json`` prints."""
-        record = self.record
-        parameters = tables.by_name(self.elements.names, self.columns(level))
-        verdict = self.verdict
-        return {
-            "parameters": parameters,
-            "verdict": {
-                "reliable": verdict.reliable,
-                "reasons": verdict.reasons,
-                "parameters": verdict.parameters,
-            },
-            "notes": self.notes,
-            "statistics": tables.jsonable(self.statistics),
-            "method": record.method,
-            "chains": self.chains,
-            "draws": self.draws,
-            "warmup": record.warmup,
-            "thin": record.thin,
-            "seed": record.seed,
-            "level": level,
-        }
+        result = super().as_dict(level)
+        return {"parameters": result["parameters"]} | self._deviance_figures | result
 
-    def __str__(self) -> str:
-        result = self.as_dict()
-        parts = (tables.describe_results, tables.describe_notes, tables.describe_verdict)
-        return "\n\n".join(filter(None, (part(result) for part in parts)))
+    # Plots and files
 
-    def __repr__(self) -> str:
-        return f"<Posterior of {list_names(list(self))}: {self.chains} x {self.draws} draws>"
+    def plot(
+        self,
+        kind: str = "overview",
+        names: Names = None,
+        path: PathLike | None = None,
+        level: float = 0.95,
+    ) -> "Figure":
+        """Draw the posterior, and return the matplotlib figure.
+
+        Parameters
+        ----------
+        kind
+            overview, trace, density, autocorrelation, running_mean, gelman, geweke, rank, forest,
+            pairs, prior (against the posterior) or predictive.
+        names
+            Nodes or elements. By default all, or those that matter most if there are many.
+        path
+            A PNG, SVG or PDF file to write.
+        level
+            The probability in the intervals of a forest plot.
+        """
+        figure = drawing.draw(self, kind, names, level)
+        if path is not None:
+            drawing.save_figure(figure, self._output(path))
+        return figure
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The plots of the report, by their descriptions."""
+        if not self.elements.draws.size:
+            return {}
+        kinds = {"overview": "The posterior of each parameter"}
+        if not self.resampled and self.chains > 1:
+            kinds["rank"] = "The ranks of each chain's draws"
+        if len(self.elements.names) > 1:
+            kinds["pairs"] = "Pairs of parameters"
+        if len(self.elements.names) > 8:
+            kinds["forest"] = "Credible intervals"
+        return {description: self.plot(kind) for kind, description in kinds.items()}
+
+    def report(self, path: PathLike, level: float = 0.95, title: str = "Midge report") -> None:
+        """Write one HTML file with the verdict, tables, plots, model, seed and versions."""
+        target = self._output(path)
+        source = self.model.source if self.run else None
+        versions = self.versions or archive.versions()
+        page = report.report_html(self.diagnose(level), self.figures(), source, versions, title)
+        write_atomically(target, page.encode())
+
+    def _repr_html_(self) -> str:
+        return report.notebook_html(self.as_dict())
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, data, draws and sampler state to a netCDF file, for ``midge.load``."""
+        archive.write(path, self.to_archive())
+
+    def to_archive(self) -> archive.Archive:
+        """All that `save` writes."""
+        saved = archive.Archive(self.record, unreported=self.unreported, versions=self.versions)
+        if self.run is None:
+            return saved
+        model, kept = self.model, self.positions or range(self.draws)
+        saved.source, saved.dialect, saved.data = model.source, model.dialect, model.data
+        saved.settings = self.run.settings
+        if self._ends_with_run:
+            saved.state = self.run.snapshot()
+        else:
+            saved.positions = [kept.start, kept.stop, kept.step]
+        return saved
+
+    def to_csv(self, path: PathLike) -> None:
+        """Write the draws: a row for each, with the columns chain, draw and every element."""
+        exports.write_csv(self, self._output(path))
+
+    def to_coda(self, stem: PathLike) -> None:
+        """Write the CODA files STEMindex.txt, STEMchain1.txt and so on."""
+        exports.write_coda(self, stem, self.inputs)
+
+    def to_arviz(self, log_likelihood: bool = False) -> Any:
+        """The run as ArviZ holds one: an InferenceData for 0.x, and a DataTree for 1.x.
+
+        With `log_likelihood`, it has the group that ``arviz.loo`` needs.
+        """
+        return exports.to_arviz(self, log_likelihood)
+
+    def _output(self, path: PathLike) -> PathLike:
+        check_outputs([path], self.inputs)
+        return path

@@ -1,6 +1,6 @@
 """What a posterior needs from the model and the run that made it, which lie above it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -45,6 +45,12 @@ class Model(Protocol):
 
 
 class Run(Protocol):
+    #: Called between chunks of iterations, when the snapshot and the record agree.
+    on_chunk: Callable[[], None] | None
+
+    @property
+    def default_draws(self) -> int: ...
+
     @property
     def model(self) -> Model: ...
 

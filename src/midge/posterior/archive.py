@@ -1,0 +1,231 @@
+"""Saved runs: one netCDF file in ArviZ's layout. docs/saved-runs.md defines the format."""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from midge.errors import DataError, Error, SettingError
+from midge.posterior.files import PathLike, write_atomically
+from midge.posterior.protocols import Values
+from midge.record import Record
+
+FORMAT = 1
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+# HDF5 ignores what follows its own end. A checksum there is read before the library meets damage.
+_SEAL = b"midge-crc32:"
+_SEAL_LENGTH = len(_SEAL) + 8
+_ARVIZ_NAMES = {"divergent": "diverging", "acceptance": "acceptance_rate"}
+_DRAW_AXES = ("chain", "draw")
+_GROUPS_OF_DRAWS = {"posterior", "sample_stats", "log_likelihood", "unreported"}
+
+
+@dataclass
+class Archive:
+    """All that a saved run holds."""
+
+    record: Record
+    source: str | None = None
+    dialect: str | None = None
+    data: Mapping[str, np.ndarray] = field(default_factory=dict)
+    #: The arguments of ``Model.start``.
+    settings: dict[str, Any] = field(default_factory=dict)
+    #: The sampler's state; empty if the run cannot go on from these draws.
+    state: Values = field(default_factory=dict)
+    #: Nodes that the run monitors and the posterior does not show.
+    unreported: Values = field(default_factory=dict)
+    #: Start, stop and step of these draws among the run's, after thinning or a window.
+    positions: list[int] | None = None
+    #: The ``draws`` and ``ess`` that an unfinished run was heading for.
+    goal: dict[str, Any] | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+def versions() -> dict[str, str]:
+    """The software that decides which draws a seed gives."""
+    import platform
+    from importlib.metadata import version
+
+    packages = {name: version(name) for name in ("midge", "numpy", "scipy", "llvmlite")}
+    return packages | {"python": platform.python_version(), "machine": platform.machine()}
+
+
+def labelled(
+    group: str, arrays: Mapping[str, np.ndarray]
+) -> dict[str, tuple[tuple[str, ...], Any]]:
+    """The name, axis names and values that each array has in one of ArviZ's groups."""
+    leading = _DRAW_AXES if group in _GROUPS_OF_DRAWS else ()
+    taken, result = set(_DRAW_AXES), {}
+    for name, array in arrays.items():
+        label = _ARVIZ_NAMES.get(name, name) if group == "sample_stats" else name
+        label, array = re.sub(r"^\W|[/\x00-\x20]", "_", label), np.asarray(array)
+        own = [f"_dim_{axis}" for axis in range(array.ndim - len(leading))]
+        while not taken.isdisjoint(label + suffix for suffix in ["", *own]):
+            label += "_"
+        taken.update(label + suffix for suffix in ["", *own])
+        values = array.astype(bool) if label == "diverging" else array
+        result[label] = ((*leading, *(label + suffix for suffix in own)), values)
+    return result
+
+
+def coordinates(axis: str, size: int) -> np.ndarray:
+    """Chains and draws count from 0, as in ArviZ; subscripts count from 1, as in BUGS."""
+    return np.arange(size) + (axis not in _DRAW_AXES)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, default=lambda array: array.tolist())
+
+
+def is_netcdf(path: PathLike) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(len(_HDF5)) == _HDF5
+    except OSError:
+        return False
+
+
+def check_replaceable(path: PathLike) -> None:
+    if os.path.isfile(path) and os.path.getsize(path) and not is_netcdf(path):
+        raise SettingError(
+            f"{path} exists and is not a saved run, so it will not be overwritten. Choose another "
+            "name, or delete it."
+        )
+
+
+def write(path: PathLike, archive: Archive) -> None:
+    import h5netcdf
+
+    check_replaceable(path)
+    record = archive.record
+    groups = {
+        "posterior": record.nodes,
+        "sample_stats": record.per_draw,
+        "constant_data": archive.data,
+        "unreported": archive.unreported,
+        "sampler_state": archive.state,
+    }
+    facts = {item.name: getattr(record, item.name) for item in fields(record)}
+    del facts["nodes"], facts["per_draw"]
+    run = {key: getattr(archive, key) for key in ("dialect", "settings", "positions", "goal")}
+    run |= {"record": facts, "versions": archive.versions or versions(), "arrays": {}}
+    # Built in memory, because HDF5 does not recover from a failed write.
+    image = BytesIO()
+    with h5netcdf.File(image, "w") as file:
+        for name, arrays in groups.items():
+            if arrays:
+                run["arrays"][name] = _write_group(file.create_group(name), name, arrays)
+        file.attrs["midge_format"] = FORMAT
+        file.attrs["midge_run"] = to_json(run)
+        if archive.source is not None:
+            file.attrs["model"] = archive.source
+    content = image.getbuffer()
+    write_atomically(path, content, _seal(content))
+
+
+def _seal(content: memoryview) -> bytes:
+    return _SEAL + b"%08x" % zlib.crc32(content)
+
+
+def _write_group(group: Any, name: str, arrays: Mapping[str, np.ndarray]) -> dict[str, list[str]]:
+    """Write arrays, and return the variable and the type of each."""
+    group.attrs["inference_library"] = "midge"
+    variables = labelled(name, arrays)
+    for label, (axes, values) in variables.items():
+        for axis, size in zip(axes, values.shape, strict=True):
+            if axis not in group.dimensions:
+                group.dimensions[axis] = size
+                if name != "sampler_state":
+                    group.create_variable(axis, (axis,), data=coordinates(axis, size))
+        if values.dtype == bool:  # netCDF has no such type; this is xarray's convention
+            group.create_variable(label, axes, data=values.astype("i1")).attrs["dtype"] = "bool"
+        else:
+            group.create_variable(label, axes, data=values)
+    return {
+        key: [label, np.asarray(array).dtype.name]
+        for (key, array), label in zip(arrays.items(), variables, strict=True)
+    }
+
+
+def read(path: PathLike) -> Archive:
+    import h5py
+
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+    damaged = DataError(
+        f"{path} is damaged: it was cut short or changed after it was saved. Use another copy, or "
+        "run the model again."
+    )
+    if not content.startswith(_HDF5):
+        raise DataError(f"{path} is not a saved run, or its start is damaged.")
+    seal = content[-_SEAL_LENGTH:]
+    if seal.startswith(_SEAL) and seal != _seal(memoryview(content)[:-_SEAL_LENGTH]):
+        raise damaged
+    try:
+        with h5py.File(BytesIO(content), "r") as file:
+            _check_format(path, file.attrs.get("midge_format"))
+            return _read_archive(file)
+    except Error:
+        raise
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, AttributeError) as error:
+        raise damaged from error
+
+
+def _check_format(path: PathLike, stated: Any) -> None:
+    if stated is None:
+        raise DataError(f"{path} is a netCDF or HDF5 file, but not a run that Midge saved.")
+    number = int(np.ravel(stated)[0])
+    if number > FORMAT:
+        raise DataError(
+            f"{path} was saved by a newer Midge, in format {number}; this version reads up to "
+            f"format {FORMAT}. Upgrade with: pip install --upgrade midge"
+        )
+
+
+def _read_archive(file: Any) -> Archive:
+    run = json.loads(file.attrs["midge_run"])
+
+    def group(name: str) -> Values:
+        listed = run["arrays"].get(name, {}).items()
+        return {key: np.asarray(file[name][label][()], kind) for key, (label, kind) in listed}
+
+    record = Record(group("posterior"), per_draw=group("sample_stats"), **run["record"])
+    if len({node.shape[:2] for node in record.nodes.values()}) > 1:
+        raise ValueError("the nodes differ in their numbers of draws")
+    return Archive(
+        record,
+        source=file.attrs.get("model"),
+        data=group("constant_data"),
+        state=group("sampler_state"),
+        unreported=group("unreported"),
+        **{key: run[key] for key in ("dialect", "settings", "positions", "goal", "versions")},
+    )
+
+
+def to_arviz(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Any:
+    """Groups of arrays as an InferenceData for ArviZ 0.x, or else as a DataTree."""
+    from importlib.metadata import version
+    from importlib.util import find_spec
+
+    import xarray as xr
+
+    datasets = {}
+    for name, arrays in groups.items():
+        if arrays:
+            dataset = xr.Dataset(labelled(name, arrays), attrs={"inference_library": "midge"})
+            axes = {axis: coordinates(str(axis), size) for axis, size in dataset.sizes.items()}
+            datasets[name] = dataset.assign_coords(axes)
+    if find_spec("arviz") and version("arviz").startswith("0."):
+        import arviz
+
+        return arviz.InferenceData(**datasets)
+    return xr.DataTree.from_dict(datasets)

@@ -1,0 +1,59 @@
+"""Draws in other programs' forms: CSV, CODA and ArviZ."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from midge import formats
+from midge.posterior import archive
+from midge.posterior.files import PathLike, check_outputs, write_atomically
+
+if TYPE_CHECKING:
+    from midge.posterior.posterior import Posterior
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_csv(posterior: "Posterior", path: PathLike) -> None:
+    # Names from someone's CODA file must not run as formulas in a spreadsheet.
+    names = ["'" * name.startswith(_FORMULA_STARTS) + name for name in posterior.elements.names]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["chain", "draw", *names])
+    for chain, draws in enumerate(posterior.elements.draws, 1):
+        writer.writerows([chain, draw, *row.tolist()] for draw, row in enumerate(draws, 1))
+    write_atomically(path, text.getvalue().encode())
+
+
+def coda_paths(stem: PathLike, chains: int) -> list[Path]:
+    """The files that writing CODA output makes, or removes as left over from a run before."""
+    stem = os.fspath(stem)
+    while os.path.isfile(f"{stem}chain{chains + 1}.txt"):
+        chains += 1
+    endings = ["index", *(f"chain{chain + 1}" for chain in range(chains))]
+    return [Path(f"{stem}{ending}.txt") for ending in endings]
+
+
+def write_coda(posterior: "Posterior", stem: PathLike, inputs: Iterable[PathLike]) -> None:
+    check_outputs(coda_paths(stem, posterior.chains), inputs)
+    record = posterior.record
+    formats.write_coda(stem, record.nodes, record.warmup + 1, record.thin)
+
+
+def to_arviz(posterior: "Posterior", log_likelihood: bool) -> Any:
+    groups = {"posterior": posterior.record.nodes, "sample_stats": posterior.record.per_draw}
+    if posterior.run is not None and posterior.model.data:
+        data = posterior.model.data
+        observed = posterior.observed if log_likelihood else []
+        groups["observed_data"] = {name: data[name] for name in observed if name in data}
+        groups["constant_data"] = {name: data[name] for name in data if name not in observed}
+    if log_likelihood:
+        # ArviZ takes every cell for an observation, so arrays with gaps become vectors.
+        groups["log_likelihood"] = {
+            name: terms if (known := terms[0, 0] == terms[0, 0]).all() else terms[:, :, known]
+            for name, terms in posterior.log_likelihood().items()
+        }
+    return archive.to_arviz(groups)
