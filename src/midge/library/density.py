@@ -36,7 +36,8 @@ def conditions(
     ]
     if distribution.discrete and not fractional:
         found.append(Condition(elementwise(is_whole, x), None, "a whole number"))
-    found += bound_conditions(x, *map(as_expr, distribution.support(*arguments)))
+    lower, upper = map(as_expr, distribution.support(*arguments))
+    found += bound_conditions(x, lower, upper)
     rules = distribution.rules(x, *arguments)
     return found + [Condition(rule.holds, None, rule.text, is_rule=True) for rule in rules]
 

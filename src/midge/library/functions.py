@@ -12,7 +12,7 @@ from midge.library.declarations import Function
 from midge.library.special import log_gamma_cdf, normal_quantile
 from midge.native import maths
 from midge.native.arithmetic import floor, real, round_even, select, sqrt, trunc
-from midge.native.expr import Expr, Like, add_up
+from midge.native.expr import Expr, Like, Primitive, add_up
 from midge.native.maths import c_function, exp, expm1, log, log1p, log_gamma
 
 _EPSILON = 2.0**-52
@@ -88,9 +88,9 @@ _declare("cloglog", 1, lambda p: log(-log1p(-p)), "log(-log(1 - p))")
 _declare("icloglog", 1, lambda x: -expm1(-exp(x)), "the inverse of `cloglog`")
 
 sin = c_function("sin", np.sin, lambda y, x: (cos(x),))
-cos = c_function("cos", np.cos, lambda y, x: (-sin(x),))
+cos: Primitive = c_function("cos", np.cos, lambda y, x: (-sin(x),))
 sinh = c_function("sinh", np.sinh, lambda y, x: (cosh(x),))
-cosh = c_function("cosh", np.cosh, lambda y, x: (sinh(x),))
+cosh: Primitive = c_function("cosh", np.cosh, lambda y, x: (sinh(x),))
 arccos = c_function("acos", np.arccos, lambda y, x: (-1 / sqrt(1 - x * x),))
 
 _declare("sin", 1, sin, "the sine")

@@ -188,7 +188,7 @@ def _eigenvalues(out: Reals, a: Strided, size: Int) -> None:
                     _rotate(work.view(p, n), work.view(q, n), n, cosine, tangent * cosine)
                     _rotate(vectors.view(p * n), vectors.view(q * n), n, cosine, tangent * cosine)
                     work[p + q * n] = work[q + p * n] = 0.0
-                    settled.value = False  # type: ignore[assignment]
+                    settled.value = False
         sweeps.stop_if(settled.value)
     with loop(n) as i:
         out[i] = select(symmetric, work[i * (n + 1)], math.nan)

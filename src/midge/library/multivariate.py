@@ -70,11 +70,6 @@ def draw_gaussian(
         out[i] = mean.values[i] + scale * out[i]
 
 
-def covariance_log_density(d: Tensor, covariance: Tensor) -> Expr:
-    log_det = factored_log_determinant(covariance)
-    return -0.5 * log_det - 0.5 * inverse_form(covariance, d) - 0.5 * LOG_2PI * d.size
-
-
 def scattered(noise: Tensor, mean: Tensor, variance: Tensor | Expr) -> Tensor:
     """Near the mean, however vague the distribution."""
     return combine(lambda z, m, v: m + z * sqrt(minimum(v, 1.0)), noise, mean, variance)
@@ -118,7 +113,9 @@ Distribution(
     name="dmnorm.vcov",
     summary="multivariate normal",
     parameters=(MEAN, Parameter("covariance", rank=2)),
-    log_density=lambda x, mu, s: covariance_log_density(x - mu, s),
+    log_density=lambda x, mu, s: (
+        -0.5 * factored_log_determinant(s) - 0.5 * inverse_form(s, x - mu) - 0.5 * LOG_2PI * x.size
+    ),
     rules=lambda x, mu, s: [definite(factored_log_determinant(s), "the covariance")],
     draw=lambda random, out, mu, s: draw_gaussian(random, out, mu, s.values, False),
     draw_cells=gaussian_cells,
