@@ -12,8 +12,8 @@ from midge.errors import ModelError
 CELL_LIMIT = 200_000_000
 ROW_LIMIT = 50_000_000
 
-#: Native code reports a stochastic subscript that left its range here: the array, then the value.
-FAULT_ARRAY, FAULT_SUBSCRIPT = 0, 1
+#: Native code reports a stochastic subscript that left its range here: the array, and the extent.
+FAULT_ARRAY, FAULT_EXTENT = 0, 1
 
 
 def check_rows(count: float) -> None:

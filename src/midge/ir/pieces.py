@@ -149,6 +149,20 @@ class Sum(Step):
         spaces[STATE][self.cells] = np.bincount(segments.owners(self.lengths), values, self.count)
 
 
+@dataclass(frozen=True, eq=False)
+class Tally(Step):
+    """One instance, whose rows each add ``exprs[0]`` to the cell that the pick ``exprs[1]`` selects."""
+
+    length: int
+
+    @property
+    def rows(self) -> int:
+        return self.length
+
+    def instance_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.zeros_like(rows)
+
+
 @dataclass(frozen=True)
 class Kernel:
     """An array operation that is a native routine, such as a sort or a Cholesky factor.

@@ -17,17 +17,14 @@ import numpy as np
 from midge.errors import ModelError
 from midge.ir import segments
 from midge.ir.memory import check_rows
-from midge.ir.pieces import Apply, Kernel, Sum
-from midge.ir.reads import pick, resolved, subscripts_of, vector
+from midge.ir.pieces import Apply, Kernel
+from midge.ir.reads import pick, subscripts_of, vector
 from midge.ir.workspace import Workspace
 from midge.native.arithmetic import integer, real
-from midge.native.expr import Expr, Like, add_up, as_expr, constant, walk
+from midge.native.expr import Expr, Like, as_expr, constant
 
 Value: TypeAlias = Union[Expr, "Tensor"]
 Operand: TypeAlias = Union[Like, "Tensor"]
-
-# Sums up to this length become plain additions, which fuse with the expression around them.
-_UNROLL_LIMIT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,11 +125,11 @@ class Tensor:
             cells = self.elements.args[0].column(self.sizes.sum())
             if self.space.are_simplexes(cells, self.sizes):
                 return as_expr(1.0)
-        return self._per_row(_sum_segments(self.space, self.elements, self.sizes))
+        return self._per_row(self.space.sums(self.elements, self.sizes))
 
     def sum_first_axis(self) -> Tensor:
         lengths = np.repeat(self.extents[:, 0], self.extents[:, 1:].prod(axis=1))
-        totals = _sum_segments(self.space, self.elements, lengths)
+        totals = self.space.sums(self.elements, lengths)
         return Tensor(self.space, self.rows, self.extents[:, 1:], totals, self.which)
 
     def at(self, subscript: Like) -> Expr:
@@ -298,23 +295,3 @@ def _spacing(cells: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
     stride = np.where(sizes > 1, cells[starts + (sizes > 1)] - cells[starts], 1)
     expected = np.repeat(cells[starts], sizes) + segments.ranks(sizes) * np.repeat(stride, sizes)
     return stride if (stride > 0).all() and (cells == expected).all() else None
-
-
-def _sum_segments(space: Workspace, elements: Expr, lengths: np.ndarray) -> Expr:
-    elements = real(elements)
-    if not elements.varies:
-        return elements * constant(lengths)
-    if elements.is_constant:
-        return constant(np.bincount(segments.owners(lengths), elements.value, len(lengths)))
-    length = int(lengths[0])
-    if (
-        (lengths == length).all()
-        and length <= _UNROLL_LIMIT
-        and length * len(walk([elements])) < 500
-    ):
-        starts = segments.starts_of(lengths)
-        return add_up(resolved([elements.take(starts + k) for k in range(length)], space.memory))
-    cells = space.memory.new_cells(len(lengths))
-    space.memory.fix(cells[lengths == 0], 0.0)
-    space.add(Sum(cells[lengths > 0], (elements,), lengths[lengths > 0], span=space.span))
-    return space.read(cells)

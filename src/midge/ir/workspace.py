@@ -5,9 +5,13 @@ import numpy as np
 from midge.errors import Span
 from midge.ir import segments
 from midge.ir.memory import Memory
-from midge.ir.pieces import Assign, Step
+from midge.ir.pieces import Assign, Step, Sum
 from midge.ir.reads import load, resolved
-from midge.native.expr import Expr, walk
+from midge.native.arithmetic import real
+from midge.native.expr import Expr, add_up, constant, walk
+
+# Sums up to this length become plain additions, which fuse with the expression around them.
+_UNROLL_LIMIT = 16
 
 
 class Workspace:
@@ -38,6 +42,39 @@ class Workspace:
         cells = self.memory.new_cells(rows)
         self.assign(cells, value)
         return cells
+
+    def sums(self, elements: Expr, lengths: np.ndarray) -> Expr:
+        """The sum of each segment of ``elements``."""
+        elements = real(elements)
+        if not elements.varies:
+            return elements * constant(lengths)
+        if elements.is_constant:
+            return constant(np.bincount(segments.owners(lengths), elements.value, len(lengths)))
+        length = int(lengths[0])
+        is_short = length <= _UNROLL_LIMIT and length * len(walk([elements])) < 500
+        if length == 1 and (lengths == 1).all():
+            return elements
+        if is_short and (lengths == length).all():
+            starts = segments.starts_of(lengths)
+            return add_up(resolved([elements.take(starts + k) for k in range(length)], self.memory))
+        cells = self.memory.new_cells(len(lengths))
+        self.memory.fix(cells[lengths == 0], 0.0)
+        self.add(Sum(cells[lengths > 0], (elements,), lengths[lengths > 0], span=self.span))
+        return self.read(cells)
+
+    def sums_by(self, owner: np.ndarray, elements: Expr, count: int) -> Expr:
+        """For each of ``count`` owners, the sum of the elements that belong to it."""
+        if (owner[1:] < owner[:-1]).any():
+            elements = elements.take(np.argsort(owner, kind="stable"))
+        return self.sums(elements, np.bincount(owner, minlength=count))
+
+    def stored(self, value: Expr, rows: int) -> Expr:
+        """The value, computed once by a step of its own."""
+        return (
+            value
+            if value.is_constant or value.op == "load"
+            else self.read(self.store(value, rows if value.varies else 1))
+        )
 
     def note_simplexes(self, cells: np.ndarray, sizes: np.ndarray) -> None:
         self._simplexes.append((cells, sizes))

@@ -197,6 +197,10 @@ from_bits = _declare(
 )
 
 
+#: The same value, through which no derivative flows.
+frozen = _declare("frozen", np.positive, {"real": "freeze {t} {0}"})
+
+
 def real(value: Like) -> Expr:
     return convert(value, "real")
 

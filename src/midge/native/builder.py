@@ -78,6 +78,12 @@ class Buffer:
     def holding(self, element: Element) -> Buffer:
         return replace(self, element=element)
 
+    def constant_at(self, index: int) -> Expr:
+        """An element that never changes, so that reading it may move out of loops."""
+        address = self._address(index)
+        name = emitter().pure(f"load {self.element}, ptr {address}, align 8", [address])
+        return register(name, self.kind)
+
     def __getitem__(self, index: Like | Lanes) -> Expr:
         code, width = emitter(), vector_width()
         vector = isinstance(index, Lanes) or as_expr(index).varies

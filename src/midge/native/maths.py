@@ -96,7 +96,7 @@ Primitive(
     external="pow",
     expansion=_expand_power,
     simplify=_simplify_power,
-    partials=lambda y, a, b: (select(a.equals(0), 0.0, b * y / a), xlogy(y, a)),
+    partials=lambda y, a, b: (select(a.equals(0), real(b.equals(1)), b * y / a), xlogy(y, a)),
 )
 log_gamma = Primitive(
     "log_gamma", _log_gamma, expansion=polynomials.log_gamma, partials=lambda y, x: (digamma(x),)

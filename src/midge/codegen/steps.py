@@ -1,0 +1,215 @@
+"""Code that computes steps, draws nodes from their distributions and adds up terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from midge.codegen.copying import emit_fill
+from midge.codegen.program import Frame, Scratch
+from midge.codegen.rows import Bound, Group, Total, Write, bind_scalars, each_row, emit_rows
+from midge.graph.dependents import Owned, OwnedRecursion
+from midge.graph.inline import is_costly
+from midge.graph.nodes import Nodes
+from midge.graph.schedule import Order, Recursion
+from midge.ir import segments
+from midge.ir.pieces import Apply, Piece, Sum, Tally, Terms
+from midge.ir.reads import load
+from midge.library.truncation import draw_between
+from midge.native.builder import Variable, loop
+from midge.native.expr import Expr, add_up, addends, as_expr, constant, walk
+
+_DRAW_CYCLES = 30
+
+
+def fused(pieces: Sequence[Any]) -> list[list[Any]]:
+    """Batches of neighbours that can share a loop, and save costly work by it."""
+    batches: list[list[Any]] = []
+    costly: set[Expr] = set()
+    for piece in pieces:
+        mine = set()
+        if isinstance(piece, Terms | Sum):
+            mine = {
+                expr
+                for expr in walk(piece.exprs)
+                if expr.varies and (is_costly(expr) or expr.op == "load")
+            }
+        if (
+            not mine.isdisjoint(costly)
+            and batches[-1][0].rows == piece.rows
+            and _independent(piece, batches[-1])
+        ):
+            batches[-1].append(piece)
+            costly |= mine
+        else:
+            batches.append([piece])
+            costly = mine
+    return batches
+
+
+def _independent(piece: Piece, earlier: Sequence[Piece]) -> bool:
+    written = [other.cells for other in earlier if not isinstance(other, Terms)]
+    return (
+        not written
+        or not np.isin(segments.concatenated(piece.cells_read), np.concatenate(written)).any()
+    )
+
+
+def row_targets(step: Piece) -> np.ndarray:
+    """The cell that each row of a step contributes to."""
+    return np.repeat(step.cells, step.lengths) if isinstance(step, Sum) else step.cells
+
+
+def row_group(piece: Piece, group: Group | None) -> Group | None:
+    if group and isinstance(piece, Sum):
+        return Group(np.repeat(group.of_rows, piece.lengths), group.count, group.current)
+    return group
+
+
+def emit_batch(frame: Frame, batch: Sequence[Any], group: Group | None, bound: Bound) -> float:
+    piece = batch[0]
+    if isinstance(piece, Nodes):
+        _emit_draws(frame, piece, group, bound)
+        return _DRAW_CYCLES * len(piece.cells)
+    if isinstance(piece, Apply):
+        with each_row(
+            frame, piece.count, [constant(piece.first_cells), *piece.exprs], group, bound
+        ) as (first, *inputs):
+            piece.kernel.forward(
+                frame.state.view(first), *(part for v in inputs for part in (v.values, v.length))
+            )
+        return float(np.sum(piece.sizes**1.5)) + 50 * piece.count  # type: ignore[operator]
+    if isinstance(piece, Tally):
+        emit_fill(frame, frame.state, piece.cells, 0.0)
+        return emit_rows(
+            frame, piece.rows, [Write(piece.exprs[1], piece.value, add=True)], None, bound
+        )
+    if isinstance(piece, Sum):
+        for step in batch:
+            emit_rows(frame, step.count, [Write(load(step.cells), as_expr(0.0))], group, bound)
+    writes = [
+        Write(load(row_targets(step)), step.value, add=isinstance(step, Sum)) for step in batch
+    ]
+    return emit_rows(frame, piece.rows, writes, row_group(piece, group), bound)
+
+
+def _emit_draws(frame: Frame, nodes: Nodes, group: Group | None, bound: Bound) -> None:
+    distribution = nodes.distribution
+    assert distribution
+    assert distribution.draw
+    if nodes.sizes is None:
+        exprs = [constant(nodes.cells), *nodes.bounds, *nodes.arguments]
+        with each_row(frame, nodes.count, exprs, group, bound) as (cell, lower, upper, *arguments):
+            if nodes.narrowed:
+                frame.state[cell] = draw_between(
+                    distribution, frame.random, lower, upper, arguments
+                )
+            else:
+                frame.state[cell] = distribution.draw(frame.random, *arguments)
+        return
+    out = frame.scratch(Scratch(np.zeros(distribution.draw_cells(int(nodes.sizes.max())))))
+    cells = frame.table(nodes.cells)
+    exprs = [constant(segments.starts_of(nodes.sizes)), constant(nodes.sizes), *nodes.arguments]
+    with each_row(frame, nodes.count, exprs, group, bound) as (first, size, *arguments):
+        distribution.draw(frame.random, out, *arguments)
+        with loop(size) as element:
+            frame.state[cells[first + element]] = out[element]
+
+
+@contextmanager
+def rounds_of(
+    frame: Frame, recursion: Recursion, bound: Bound, backward: bool = False
+) -> Iterator[list[Group]]:
+    """The loop over a recursion's rounds, with what it does not change already in registers."""
+    changing = frame.memory.mask(*(piece.cells for piece in recursion.pieces))
+    for piece in recursion.pieces:
+        moving = piece.reads_touching(changing)
+        bind_scalars(
+            frame,
+            [r for r in piece.reads if r.op == "load" and not r.varies and r not in moving],
+            bound,
+        )
+    count = max(int(rounds[-1]) for rounds in recursion.rounds) + 1
+    limit = frame.number(count)
+    with loop(limit - 1, -1, -1) if backward else loop(limit) as current:
+        yield [Group(rounds, count, current) for rounds in recursion.rounds]
+
+
+def emit_order(frame: Frame, order: Order, bound: Bound | None = None) -> float:
+    """Compute the steps and draw the nodes. Returns the estimated cost in cycles."""
+    bound, cycles = {} if bound is None else bound, 0.0
+    for batch in fused(order):
+        if isinstance(recursion := batch[0], Recursion):
+            with rounds_of(frame, recursion, bound) as groups:
+                for piece, group in zip(recursion.pieces, groups, strict=True):
+                    cycles += emit_batch(frame, [piece], group, dict(bound))
+        else:
+            cycles += emit_batch(frame, batch, None, bound)
+    return cycles
+
+
+def sums_of(terms: Sequence[Terms]) -> Iterator[tuple[int, Expr]]:
+    """The log density as (rows, expression) loops. Addends common to all rows are counted once."""
+    common = []
+    for batch in fused(sorted(terms, key=lambda part: part.rows)):
+        parts = [addend for part in batch for addend in addends(part.value)]
+        common.append(
+            add_up(part for part in parts if not part.varies) * constant(float(batch[0].rows))
+        )
+        common += [constant(part.value.sum()) for part in parts if part.varies and part.is_constant]
+        if varying := [part for part in parts if part.varies and not part.is_constant]:
+            yield batch[0].rows, add_up(varying)
+    yield 1, add_up(common)
+
+
+def emit_log_density(frame: Frame, order: Order, terms: Sequence[Terms]) -> tuple[Expr, float]:
+    """The sum of the terms, after the steps, and the estimated cost in cycles."""
+    total, bound = Variable(0.0), {}  # type: ignore[var-annotated]
+    cycles = emit_order(frame, order, bound)
+    for rows, value in sums_of(terms):
+        cycles += emit_rows(frame, rows, [Total(total, value)], None, bound)
+    return total.value, cycles
+
+
+def emit_owned(frame: Frame, items: Sequence[Any], owner: Expr, owners: int) -> Expr:
+    """Run the rows of the steps and terms that belong to one node; returns the terms' sum."""
+    total, bound = Variable(0.0), {}  # type: ignore[var-annotated]
+    shared_terms = []
+    for item in items:
+        if isinstance(item, Recursion):
+            emit_order(frame, [item], bound)
+        elif isinstance(item, OwnedRecursion):
+            _emit_owned_recursion(frame, item, owner, owners)
+        else:
+            assert isinstance(item, Owned)
+            group = None if item.owner is None else Group(item.owner, owners, owner)
+            if not isinstance(item.piece, Terms):
+                emit_batch(frame, [item.piece], group, bound)
+            elif group:
+                emit_rows(frame, item.piece.rows, [Total(total, item.piece.value)], group, bound)
+            else:
+                shared_terms.append(item.piece)
+    for rows, value in sums_of(shared_terms):
+        emit_rows(frame, rows, [Total(total, value)], None, bound)
+    return total.value
+
+
+def _emit_owned_recursion(
+    frame: Frame, recursion: OwnedRecursion, owner: Expr, owners: int
+) -> None:
+    span = max(int(rounds.max(initial=0)) for rounds in recursion.rounds) + 1
+    keys = [
+        mine * span + rounds
+        for mine, rounds in zip(recursion.owners, recursion.rounds, strict=True)
+    ]
+    visits = segments.distinct(np.concatenate(keys))
+    firsts = frame.table(np.searchsorted(visits // span, np.arange(owners + 1)))
+    with loop(firsts[owner], firsts[owner + 1]) as visit:
+        for piece, key in zip(recursion.pieces, keys, strict=True):
+            if piece.count:
+                emit_batch(
+                    frame, [piece], Group(np.searchsorted(visits, key), len(visits), visit), {}
+                )

@@ -1,0 +1,174 @@
+"""Substitutes deterministic nodes into the expressions that read them.
+
+An inlined likelihood is one loop with no stores, its links fuse with its density, and its algebra
+shows whether it is conjugate. What is recursive, costly and shared, or subscripted at random
+stays a stored step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from midge.graph.graph import Graph
+from midge.graph.ranges import Ranges
+from midge.graph.schedule import Recursion, pieces_of, writers_of
+from midge.ir import segments
+from midge.ir.pieces import Apply, Assign, Piece, Step, Sum, Terms
+from midge.ir.reads import STATE, resolved
+from midge.native.expr import PRIMITIVES, Expr, add_up, addends, substitute, walk
+
+P = TypeVar("P", bound=Piece)
+
+_LARGEST_EXPRESSION = 1500
+_MOST_PARTS = 6
+# Beyond this many reads of each value, computing it once and storing it is quicker.
+_SHARED = 3
+
+
+def is_costly(expr: Expr) -> bool:
+    primitive = PRIMITIVES.get(expr.op)
+    return primitive is not None and primitive.llvm is None and expr.op != "require"
+
+
+class Inliner:
+    def __init__(self, graph: Graph) -> None:
+        self._memory = graph.memory
+        plain = [item for item in graph.order if not isinstance(item, Recursion)]
+        self._steps = [
+            step
+            for step in plain
+            if isinstance(step, Sum) or (isinstance(step, Assign) and not step.is_cut)
+        ]
+        self._writer = writers_of(self._steps, graph.memory)
+        self._position = np.zeros(graph.memory.size, np.int32)
+        for step in self._steps:
+            self._position[step.cells] = np.arange(step.count)
+        self._is_assign = np.array([False, *(isinstance(step, Assign) for step in self._steps)])
+        self._expansions: dict[Expr, Expr | None] = {}
+
+    def inline(self, piece: P, cheap_only: bool = False) -> list[P]:
+        """The piece, in parts if its rows read different statements."""
+        done, pending = [], [piece]
+        while pending:
+            part = pending.pop()
+            loads = [read for read in part.reads if read.op == "load" and read.value == STATE]
+            found = {read: new for read in loads if (new := self._expansion(read)) is not None}
+            if cheap_only:
+                found = {
+                    r: new
+                    for r, new in found.items()
+                    if not any(e.varies and is_costly(e) for e in walk([new]))
+                }
+            if found and len(walk([*part.exprs, *found.values()])) < _LARGEST_EXPRESSION:
+                pending.append(
+                    part.with_exprs(resolved(substitute(part.exprs, found), self._memory))
+                )
+            elif not cheap_only and 1 < len(parts := self._split(part, loads)) <= _MOST_PARTS - len(
+                done
+            ) - len(pending):
+                pending += parts
+            else:
+                done.append(part)
+        return done
+
+    def _expansion(self, read: Expr) -> Expr | None:
+        if read not in self._expansions:
+            cells = np.atleast_1d(read.args[0].value)
+            writer, expansion = self._writer[cells], None
+            if self._is_assign[writer[0]] and (writer == writer[0]).all():
+                step = self._steps[writer[0] - 1]
+                if not _is_worth_storing(step.value, cells):
+                    expansion = step.value.take(self._position[cells])
+            self._expansions[read] = expansion
+        return self._expansions[read]
+
+    def _split(self, piece: P, loads: Sequence[Expr]) -> list[P]:
+        if isinstance(piece, Sum):
+            return [piece]
+        for read in loads:
+            writer = self._writer[read.args[0].column(piece.rows)]
+            writer = np.where(self._is_assign[writer], writer, 0)
+            if (writer != writer[0]).any():
+                different = segments.distinct(writer)
+                if len(different) <= _MOST_PARTS:
+                    return [piece.take(np.flatnonzero(writer == number)) for number in different]
+        return [piece]
+
+    def flatten(self, terms: Terms) -> list[Terms]:
+        """Make terms of the rows of each long sum that the log density is linear in."""
+        flattened, kept = [], []
+        for addend in addends(terms.value):
+            weight, read = _weight_and_rest(addend)
+            writer = (
+                self._writer[read.args[0].column(terms.rows)]
+                if read.op == "load"
+                else np.zeros(1, int)
+            )
+            step = self._steps[writer[0] - 1] if writer[0] and (writer == writer[0]).all() else None
+            if (
+                isinstance(step, Sum)
+                and len(segments.distinct(read.args[0].column(terms.rows))) == terms.rows
+            ):
+                rows = step.take(self._position[read.args[0].column(terms.rows)])
+                owner = segments.owners(rows.lengths)
+                flattened.append(
+                    replace(
+                        terms, cells=terms.cells[owner], exprs=(weight.take(owner) * rows.value,)
+                    )
+                )
+            else:
+                kept.append(addend)
+        return [*flattened, terms.with_exprs([add_up(kept)])] if flattened else [terms]
+
+    def inline_terms(self, terms: Terms) -> list[Terms]:
+        done = []
+        for part in self.inline(terms):
+            *sums, rest = self.flatten(part)
+            done += [rest, *(inner for flattened in sums for inner in self.inline_terms(flattened))]
+        return done
+
+
+def _weight_and_rest(addend: Expr) -> tuple[Expr, Expr]:
+    """The addend as a product whose second factor is its last read, if it is one."""
+    if addend.op == "negate":
+        weight, rest = _weight_and_rest(addend.args[0])
+        return -weight, rest
+    if addend.op == "multiply":
+        weight, rest = _weight_and_rest(addend.args[1])
+        return addend.args[0] * weight, rest
+    return add_up([1.0]), addend
+
+
+def _is_worth_storing(value: Expr, cells: np.ndarray) -> bool:
+    # The outermost function is often a link, which costs nothing once it meets its density.
+    inner = value.args if value.op in ("exp", "ilogit", "phi") else [value]
+    if not any(is_costly(expr) and expr.varies for expr in walk(inner)):
+        return False
+    return len(cells) >= _SHARED * len(segments.distinct(cells))
+
+
+def inlined(graph: Graph) -> Graph:
+    """The graph with its steps inlined, unused ones dropped, and sure requirements removed."""
+    inliner = Inliner(graph)
+    terms = [part for whole in graph.terms for part in inliner.inline_terms(whole)]
+    nodes = [_inline_whole(inliner, whole) for whole in graph.nodes]
+    steps: list[Step] = []
+    # A recursion runs row by row, so costly work is better left in vectorised steps before it.
+    recursive = graph.mask(pieces_of([item for item in graph.order if isinstance(item, Recursion)]))
+    for step in graph.steps_for([*nodes, *terms]):
+        steps += (
+            [step] if isinstance(step, Apply) else inliner.inline(step, recursive[step.cells[0]])
+        )
+    graph = Graph(graph.memory, steps, nodes, terms).pruned()
+    ranges = Ranges(graph)
+    terms = [part.with_exprs([ranges.simplified(part.value, part.rows)]) for part in terms]
+    return replace(graph, terms=[part for part in terms if not part.value.is_number(0)])
+
+
+def _inline_whole(inliner: Inliner, piece: P) -> P:
+    parts = inliner.inline(piece)
+    return parts[0] if len(parts) == 1 else piece

@@ -1,0 +1,220 @@
+"""Markov chains: the compiled sweep, and the loop that runs it between visits to Python."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from midge.codegen.copying import pack, stretches
+from midge.codegen.program import Link, Program
+from midge.graph.graph import cells_in
+from midge.inference.control import Run, Settings
+from midge.inference.derivation import Derivation, Monitors
+from midge.inference.starting import Starter
+from midge.native.builder import loop, pointer_at, when
+from midge.record import Record
+from midge.samplers.options import MetropolisOptions
+from midge.samplers.plan import Plan
+from midge.samplers.update import REPORTS, Sweep, Window
+from midge.samplers.walking import RandomWalk
+
+# Warm-up windows end at these shares of its length. The last tunes only the step size.
+_WINDOWS = (0.025, 0.05, 0.1, 0.18, 0.3, 0.5, 0.8, 1.0)
+_CHUNK_SECONDS, _CHUNK_CELLS = 0.1, 1_000_000
+
+
+class CompiledPlan:
+    """``sweep(frame, n)`` makes n kept draws, or n iterations of warm-up."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.starter = plan, Starter(plan.reduction)
+        memory = plan.reduction.graph.memory
+        self.program, self.reports = Program(memory), memory.new_cells(len(REPORTS))
+        self.adapting, self.thin, self.width, self.kept_cells, self.out, self.reports_out = (
+            Link() for _ in range(6)
+        )
+        for update in plan.updates:
+            update.define(self.program)
+        with self.program.function("sweep") as frame:
+            adapting, first_report = frame.linked(self.adapting) > 0, frame.number(self.reports[0])
+            reports = frame.state.view(first_report)
+            with loop(frame.argument) as draw:
+                for report in range(len(REPORTS)):
+                    reports[report] = 0.0
+                with loop(frame.linked(self.thin)):
+                    for update in plan.updates:
+                        update.emit(Sweep(frame, adapting, first_report))
+                with when(~adapting):
+                    row = pointer_at(frame.linked(self.out)).view(draw * frame.linked(self.width))
+                    pack(frame.state, row, pointer_at(frame.linked(self.kept_cells), "i64"))
+                    for report in range(len(REPORTS)):
+                        pointer_at(frame.linked(self.reports_out))[draw * len(REPORTS) + report] = (
+                            reports[report]
+                        )
+        self.sweep = frame.name
+        self.program.code  # noqa: B018  (compiled now, before the threads want it)
+        graph = plan.reduction.graph
+        self.rows_per_sweep = (
+            sum(piece.rows for piece in (*graph.steps, *graph.terms, *graph.nodes)) + 50
+        )
+
+
+class Chains(Run):
+    def __init__(
+        self, compiled: CompiledPlan, settings: Settings, monitors: Monitors, derivation: Derivation
+    ) -> None:
+        super().__init__(settings, monitors, derivation)
+        self._compiled, updates = compiled, compiled.plan.updates
+        self._options = settings.options
+        if isinstance(self._options, MetropolisOptions) and self._options.start_at_mode is None:
+            self._options = replace(self._options, start_at_mode=not any(settings.inits))
+        self.default_draws, default_warmup = _default_lengths(compiled.plan)
+        self.default_draws = max(self.default_draws // settings.thin, min(self.default_draws, 1000))
+        self._warmup = default_warmup if settings.warmup is None else settings.warmup
+        ends = _WINDOWS if any(update.has_windows for update in updates) else (1.0,)
+        self._window_ends = sorted({round(share * self._warmup) for share in ends} - {0})
+        self._warmed, self._chunk = 0, max(1, 2_000_000 // compiled.rows_per_sweep)
+        self._reports = np.zeros((settings.chains, 0, len(REPORTS)))
+        self._kept_cells = stretches(derivation.inputs)
+        self._is_direct = derivation.is_copy and derivation.inputs is derivation.outputs
+
+        self._machines = []
+        for stream, inits in zip(settings.streams(0), settings.inits, strict=True):
+            state = compiled.starter.find(stream, compiled.starter.given_values(inits, self._notes))
+            machine = compiled.program.machine([state], stream)
+            machine.link(compiled.width, len(derivation.inputs))
+            machine.link(compiled.kept_cells, self._kept_cells)
+            self._machines.append(machine)
+        for update in updates:
+            update.begin(self._machines, self._options)
+            if update.has_windows and self._window_ends:
+                update.open_window(self._machines, self._window_ends[0])
+
+    def _advance(self, wanted: int) -> None:
+        thin, new_reports = (
+            self._settings.thin,
+            np.zeros((self._settings.chains, wanted - self._kept, len(REPORTS))),
+        )
+        self._reports = np.concatenate([self._reports[:, : self._kept], new_reports], axis=1)
+        while not self._interrupted and (self._warmed < self._warmup or self._kept < wanted):
+            began = time.perf_counter()
+            iterations = (
+                self._warm_up() if self._warmed < self._warmup else self._sample(wanted) * thin
+            )
+            # The length of a chunk never changes the draws, so it may follow the clock.
+            pace = _CHUNK_SECONDS / max(time.perf_counter() - began, 1e-6)
+            self._chunk = max(1, int(iterations * pace))
+            self._report(self._warmed + self._kept * thin, self._warmup + wanted * thin)
+            if self.on_chunk:
+                self.on_chunk()
+
+    def _warm_up(self) -> int:
+        compiled, later = self._compiled, [end for end in self._window_ends if end > self._warmed]
+        count = min(self._chunk, later[0] - self._warmed)
+
+        def work(chain: int) -> None:
+            machine = self._machines[chain]
+            machine.link(compiled.adapting, 1)
+            machine.link(compiled.thin, 1)
+            machine.call(compiled.sweep, count)
+
+        self._for_each_chain(work)
+        self._warmed += count
+        if self._warmed == later[0]:
+            window = Window(self._warmed / self._warmup, len(later) - 1)
+            for update in compiled.plan.updates:
+                update.adapt(self._machines, window, self._options)
+                if update.has_windows and window.remaining:
+                    update.open_window(self._machines, later[1] - later[0])
+        return count
+
+    def _sample(self, wanted: int) -> int:
+        compiled, width = self._compiled, len(self._derivation.inputs)
+        count = max(
+            1,
+            min(
+                self._chunk // self._settings.thin,
+                wanted - self._kept,
+                _CHUNK_CELLS // max(width, 1),
+            ),
+        )
+        rows = slice(self._kept, self._kept + count)
+
+        def work(chain: int) -> None:
+            machine, kept = self._machines[chain], self._rows[chain, rows]
+            sampled = kept if self._is_direct else np.empty((count, width))
+            machine.link(compiled.adapting, 0)
+            machine.link(compiled.thin, self._settings.thin)
+            machine.link(compiled.out, sampled)
+            machine.link(compiled.reports_out, self._reports[chain, rows])
+            machine.call(compiled.sweep, count)
+            if not self._is_direct:
+                self._derivation.run(self._derivers[chain], sampled, kept)
+
+        self._for_each_chain(work)
+        self._kept += count
+        return count
+
+    def _streams(self) -> list[np.random.Generator]:
+        return [
+            *super()._streams(),
+            *(machine.stream for machine in self._machines if machine.stream),
+        ]
+
+    def record(self) -> Record:
+        record = super().record()
+        record.warmup = self._warmup
+        for name in {name for update in self._compiled.plan.updates for name in update.reports}:
+            values = self._reports[:, : self._kept, REPORTS.index(name)]
+            record.per_draw[name] = values > 0 if name in ("divergent", "depth_limited") else values
+        return record
+
+    def _saved_cells(self) -> np.ndarray:
+        plan = self._compiled.plan
+        own = [cells for update in plan.updates for cells in update.own_cells]
+        return np.concatenate(
+            [cells_in([*plan.reduction.graph.nodes, *plan.reduction.graph.steps]), *own]
+        )
+
+    def _saved_arrays(self) -> dict[str, list[np.ndarray]]:
+        persistent = [scratch for scratch in self._machines[0].scratch if scratch.persistent]
+        return {
+            f"scratch{n}": [m.scratch[scratch] for m in self._machines]
+            for n, scratch in enumerate(persistent)
+        }
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        arrays, cells = (
+            {name: np.stack(parts) for name, parts in self._saved_arrays().items()},
+            self._saved_cells(),
+        )
+        state = np.stack([machine.state[cells] for machine in self._machines])
+        return {**super().snapshot(), **arrays, "state": state, "warmed": np.array([self._warmed])}
+
+    def restore(self, snapshot: dict[str, np.ndarray], record: Record) -> None:
+        super().restore(snapshot, record)
+        for machine, values in zip(self._machines, snapshot["state"], strict=True):
+            machine.state[self._saved_cells()] = values
+        for name, parts in self._saved_arrays().items():
+            for part, values in zip(parts, snapshot[name], strict=True):
+                part[:] = values
+        self._warmed = int(snapshot["warmed"][0])
+        self._reports = np.zeros((self._settings.chains, self._kept, len(REPORTS)))
+        for name, values in record.per_draw.items():
+            self._reports[:, :, REPORTS.index(name)] = values
+
+
+def _default_lengths(plan: Plan) -> tuple[int, int]:
+    """Kept draws and warm-up for each chain, meant to give a thousand effective draws in all."""
+    for update in plan.updates:
+        if isinstance(update, RandomWalk):
+            return min(2500 * update.block.dimension, 50_000), max(
+                1000, 200 * update.block.dimension
+            )
+    if not plan.updates:
+        return 1000, 0
+    if len(plan.updates) == 1 and plan.updates[0].has_windows:
+        return 1000, 400
+    return 5000, 1000

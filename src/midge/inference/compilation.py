@@ -1,0 +1,71 @@
+"""From text and data to a structure: the choice of dialect, and the data block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from midge.errors import ModelError, Source
+from midge.graph.build import Structure, build
+from midge.graph.relations import flatten
+from midge.inference.prediction import Simulator
+from midge.language import ambiguity, readings
+from midge.language.syntax import Dialect, Program
+from midge.native.random import new_stream
+
+Data = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    program: Program
+    #: The data, with whatever the data block drew at random.
+    data: Data
+    #: The data with all that the data block defines.
+    full_data: Data
+    structure: Structure
+
+    def rebuilt(self, data: Mapping[str, np.ndarray]) -> Structure:
+        return build(self.program.model, self.program.declarations, data, self.program.dialect)
+
+
+def _compile(program: Program, data: Data, seed: int) -> Compiled:
+    full = dict(data)
+    if program.data:
+        block = build(program.data, program.declarations, data, program.dialect)
+        if any(terms.observed and terms.reads for terms in block.graph.terms):
+            span = next(terms.span for terms in block.graph.terms if terms.observed and terms.reads)
+            raise ModelError(
+                "The data block is simulated forward, so it cannot observe a node with random parents.",
+                *filter(None, [span]),
+            )
+        names = list(dict.fromkeys(relation.target.name for relation in flatten(program.data)))
+        stream = new_stream(np.random.SeedSequence(seed))
+        full |= {
+            name: values[0]
+            for name, values in Simulator(block, block, names, ())({}, 1, stream).items()
+        }
+        drawn = block.memory.mask(block.unknown_cells, block.observed)
+        for name in block.names_of(block.unknown_cells):
+            array = block.memory.arrays[name]
+            is_drawn = drawn[array.cells].reshape(array.shape, order="F")
+            data = {**data, name: np.where(is_drawn, full[name], data.get(name, np.nan))}
+    structure = build(program.model, program.declarations, full, program.dialect)
+    return Compiled(program, data, full, structure)
+
+
+def compile_model(source: Source, data: Data, dialect: Dialect | None, seed: int) -> Compiled:
+    """Where the dialects read the text differently, the data may leave only one reading valid."""
+    programs, valid, errors = readings(source, dialect), [], []
+    for program in programs:
+        try:
+            valid.append(_compile(program, data, seed))
+        except ModelError as error:
+            errors.append(error)
+    if len(valid) > 1:
+        raise ambiguity(*programs)
+    if not valid:
+        raise errors[0]
+    return valid[0]

@@ -1,0 +1,188 @@
+"""SIR, IMIS and Laplace: weighted samples of a density on the real line.
+
+Each is a generator that yields its sample after every batch, so that the caller decides when to stop.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from midge.errors import SamplingError
+from midge.samplers.mode import Mode
+from midge.samplers.options import ImisOptions, LaplaceOptions, SirOptions
+
+
+@dataclass(frozen=True)
+class Target:
+    dimension: int
+    #: (n, dimension) -> n. The joint density includes the prior's.
+    log_density: Callable[[np.ndarray], np.ndarray]
+    log_prior: Callable[[np.ndarray], np.ndarray]
+    draw_prior: Callable[[int], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Weighted:
+    points: np.ndarray
+    log_weights: np.ndarray
+    #: Whether the method's own rule for stopping is met, apart from the effective sample size.
+    is_settled: bool = True
+    figures: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        top = self.log_weights.max()
+        if top == -np.inf:
+            raise SamplingError(
+                "The data are impossible at every point that was drawn. Check the priors, or use the method auto."
+            )
+        relative = np.exp(self.log_weights - top)
+        return relative / relative.sum()
+
+    @property
+    def ess(self) -> float:
+        return float(1 / (self.weights @ self.weights))
+
+    @property
+    def log_evidence(self) -> float:
+        return float(self.log_weights.max() - math.log(self.weights.max() * len(self.weights)))
+
+    def expected_unique(self, resamples: int) -> float:
+        return float(np.sum(1 - (1 - self.weights) ** resamples))
+
+
+def _log_ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return np.subtract(
+        numerator, denominator, out=np.full(len(numerator), -np.inf), where=denominator > -np.inf
+    )
+
+
+def _accumulated(
+    batch: Callable[[int], tuple[np.ndarray, np.ndarray]], size: int, most: int
+) -> Iterator[Weighted]:
+    points, log_weights = batch(min(size, most))
+    while True:
+        yield Weighted(points, log_weights)
+        # Growing batches keep the total work linear in the size of the sample.
+        if not (count := min(max(size, len(points) // 2), most - len(points))):
+            return
+        points, log_weights = (
+            np.concatenate(pair) for pair in zip((points, log_weights), batch(count), strict=True)
+        )
+
+
+def sir(target: Target, options: SirOptions) -> Iterator[Weighted]:
+    def batch(count: int) -> tuple[np.ndarray, np.ndarray]:
+        points = target.draw_prior(count)
+        return points, _log_ratio(target.log_density(points), target.log_prior(points))
+
+    return _accumulated(batch, options.samples, options.max_samples)
+
+
+@dataclass(frozen=True)
+class Elliptical:
+    """A multivariate t, which is a normal when ``df`` is infinite."""
+
+    centre: np.ndarray
+    covariance: np.ndarray
+    df: float = math.inf
+
+    @cached_property
+    def _factor(self) -> np.ndarray:
+        return np.linalg.cholesky(self.covariance)
+
+    def draw(self, stream: np.random.Generator, count: int) -> np.ndarray:
+        noise = stream.standard_normal((count, len(self.centre)))
+        if self.df < math.inf:
+            noise /= np.sqrt(stream.chisquare(self.df, (count, 1)) / self.df)
+        return self.centre + noise @ self._factor.T
+
+    def squared_distance(self, points: np.ndarray) -> np.ndarray:
+        whitened = (points - self.centre) @ np.linalg.inv(self._factor).T
+        return np.einsum("ij,ij->i", whitened, whitened)
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        d, df, squares = len(self.centre), self.df, self.squared_distance(points)
+        log_volume = np.log(np.diag(self._factor)).sum()
+        if df == math.inf:
+            return -0.5 * (squares + d * math.log(2 * math.pi)) - log_volume
+        constant = math.lgamma((df + d) / 2) - math.lgamma(df / 2) - d / 2 * math.log(df * math.pi)
+        return constant - log_volume - (df + d) / 2 * np.log1p(squares / df)
+
+
+def imis(target: Target, options: ImisOptions, stream: np.random.Generator) -> Iterator[Weighted]:
+    """Incremental mixture importance sampling (Raftery and Bao 2010)."""
+    initial, batch = (
+        options.initial or 1000 * target.dimension,
+        options.batch or 100 * target.dimension,
+    )
+    points = target.draw_prior(initial)
+    points = points[np.isfinite(points).all(axis=1)]
+    prior_covariance = np.atleast_2d(np.cov(points, rowvar=False))
+    log_joint, log_sum = (
+        target.log_density(points),
+        target.log_prior(points) + math.log(len(points)),
+    )
+    normals: list[Elliptical] = []
+    fractions, from_prior = [], len(points)
+    while True:
+        sample = Weighted(points, _log_ratio(log_joint, log_sum - math.log(len(points))))
+        weights, unique = sample.weights, sample.expected_unique(options.resamples)
+        fractions.append(unique / options.resamples)
+        figures = {
+            "rounds": len(normals),
+            "weights_variance": float(np.mean((len(weights) * weights - 1) ** 2)),
+            "entropy": float(
+                -np.sum(weights * np.log(np.maximum(weights, 1e-300))) / math.log(len(weights))
+            ),
+            "expected_unique": unique,
+            "expected_unique_fraction": fractions[-1],
+            "unique_fraction_by_round": list(fractions),
+        }
+        yield Weighted(points, sample.log_weights, fractions[-1] >= 1 - 1 / math.e, figures)
+        if len(normals) == options.max_rounds or len(points) + batch > options.max_samples:
+            return
+        centre = points[weights.argmax()]
+        distances = Elliptical(centre, prior_covariance).squared_distance(points)
+        nearest = np.argpartition(distances, min(batch, len(points) - 1))[:batch]
+        offsets, shares = points[nearest] - centre, weights[nearest] + 1 / len(points)
+        shares /= shares.sum()
+        covariance = offsets.T * shares @ offsets / max(1 - shares @ shares, 1e-3)
+        normals.append(
+            Elliptical(
+                centre, covariance + 1e-9 * np.diag(np.diag(covariance)) + 1e-24 * prior_covariance
+            )
+        )
+        new = normals[-1].draw(stream, batch)
+        parts = [
+            target.log_prior(new) + math.log(from_prior),
+            *(normal.log_density(new) + math.log(batch) for normal in normals),
+        ]
+        log_sum = np.logaddexp(log_sum, normals[-1].log_density(points) + math.log(batch))
+        log_sum = np.concatenate([log_sum, np.logaddexp.reduce(parts)])
+        points, log_joint = (
+            np.concatenate([points, new]),
+            np.concatenate([log_joint, target.log_density(new)]),
+        )
+
+
+def laplace(
+    target: Target, mode: Mode, options: LaplaceOptions, stream: np.random.Generator
+) -> Iterator[Weighted]:
+    proposal = Elliptical(
+        mode.point, mode.regular_covariance(), options.df if options.corrected else math.inf
+    )
+
+    def batch(count: int) -> tuple[np.ndarray, np.ndarray]:
+        points = proposal.draw(stream, count)
+        return points, _log_ratio(target.log_density(points), proposal.log_density(points))
+
+    return _accumulated(
+        batch, options.samples, options.max_samples if options.corrected else options.samples
+    )

@@ -1,0 +1,100 @@
+"""A block of continuous nodes as one vector of free coordinates, with its density and gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from midge.codegen.gradient import emit_gradient
+from midge.codegen.program import Program, padded_length
+from midge.codegen.steps import emit_log_density, emit_order
+from midge.graph.dependents import affected
+from midge.graph.graph import Graph, cells_in
+from midge.graph.inline import inlined
+from midge.graph.nodes import NO_BOUNDS, Nodes, free_nodes
+from midge.graph.schedule import Order, descendants, schedule
+from midge.ir.pieces import Terms
+from midge.ir.reads import cells_of, reads_in
+from midge.ir.workspace import Workspace
+from midge.native.builder import give
+from midge.samplers.transforms import Centring, Mapping, add_centring, coordinate_count
+
+
+class FreeBlock:
+    """The coordinates are adjacent cells of the state, padded with zeros to whole vectors."""
+
+    def __init__(
+        self, graph: Graph, nodes: Sequence[Nodes], centring: bool = False, jacobian: bool = True
+    ) -> None:
+        memory, self._graph = graph.memory, graph
+        self.cells = cells_in(nodes)
+        counts = [coordinate_count(part, memory.known) for part in nodes]
+        self.dimension = sum(counts)
+        self.base = memory.allocate(padded_length(self.dimension))
+        self.coordinates = self.base + np.arange(self.dimension)
+        self._mapping = mapping = Mapping(Workspace(memory), Workspace(memory), [])
+        self.centrings: list[Centring] = []
+        moving = memory.mask(self.cells)
+        self._refresh = descendants(graph.order, moving)
+        for part, free in zip(
+            nodes, np.split(self.coordinates, np.cumsum(counts)[:-1]), strict=False
+        ):
+            if centring and _has_moving_scale(part, moving):
+                self.centrings.append(add_centring(mapping, part, free))
+            elif len(free):
+                mapping.add(part, free)
+            else:  # a simplex with one element that is not fixed at zero
+                mapping.outward.assign(part.cells[~memory.known[part.cells]], part.total + 1.0)
+        others = [
+            *graph.without(self.cells).nodes,
+            free_nodes(self.coordinates, NO_BOUNDS, False, None),
+        ]
+        terms = [*graph.terms, *(mapping.jacobian if jacobian else ())]
+        self.transformed = inlined(
+            Graph(memory, [*graph.steps, *mapping.outward.steps], others, terms)
+        )
+
+    @cached_property
+    def outward(self) -> Order:
+        """Sets the nodes, and the stored steps that read them, from the coordinates."""
+        return schedule([*self._mapping.outward.steps, *self._refresh], self._graph.memory)
+
+    @cached_property
+    def inward(self) -> Order:
+        return schedule(self._mapping.inward.steps, self._graph.memory)
+
+    @cached_property
+    def _conditional(self) -> tuple[Order, Sequence[Terms]]:
+        steps, terms = affected(self.transformed, self.coordinates)
+        return schedule(steps, self._graph.memory), terms
+
+    def _density(self, normalised: bool) -> tuple[Order, Sequence[Terms]]:
+        return (self.transformed.order, self.transformed.terms) if normalised else self._conditional
+
+    def define_value(self, program: Program, normalised: bool = False) -> tuple[str, float]:
+        """A function that returns the log density, and its estimated cost in cycles."""
+        with program.function("density") as frame:
+            value, cycles = emit_log_density(frame, *self._density(normalised))
+            give(value)
+        return frame.name, cycles
+
+    def define_gradient(self, program: Program, normalised: bool = False) -> tuple[str, float]:
+        """As ``define_value``, and it leaves the gradient in the coordinates' adjoints."""
+        with program.function("gradient") as frame:
+            value, cycles = emit_gradient(frame, *self._density(normalised), self.coordinates)
+            give(value)
+        return frame.name, cycles
+
+
+def define_steps(program: Program, order: Order) -> str:
+    with program.function("steps") as frame:
+        emit_order(frame, order)
+    return frame.name
+
+
+def _has_moving_scale(nodes: Nodes, moving: np.ndarray) -> bool:
+    if nodes.family != "dnorm" or nodes.bounds != NO_BOUNDS:
+        return False
+    return any(moving[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[1:]))

@@ -1,0 +1,258 @@
+"""The NUTS update of a free block, and its warm-up.
+
+In few dimensions warm-up also fits an independence proposal. If that proves cheaper per effective
+draw it takes over, with a NUTS transition now and then to leave any spot where it would stick.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from midge.codegen.gradient import ADJOINT
+from midge.codegen.program import Machine, Program, Scratch, padded_length
+from midge.ir.segments import concatenated
+from midge.native.builder import when
+from midge.samplers import nuts
+from midge.samplers.blocks import BlockUpdate, centred_rows
+from midge.samplers.free import FreeBlock
+from midge.samplers.metric import MOST_DIRECTIONS, Metric, estimate_metric
+from midge.samplers.nuts import Tuning
+from midge.samplers.options import NutsOptions
+from midge.samplers.proposals import Proposal, new_settings, propose, set_shape
+from midge.samplers.update import REPORTS, Sweep, Window
+
+_MOST_PROPOSED = 24
+_NUTS_EVERY = 16
+# Early paths are long only because the metric is still poor.
+_EARLY_DEPTH, _EARLY = 6, 0.1
+_LAST_CENTRING = 0.5
+_LOWEST_ACCEPTANCE = 0.25
+
+
+class Hamiltonian(BlockUpdate):
+    reports = REPORTS
+
+    def __init__(self, block: FreeBlock, alone: bool, may_propose: bool) -> None:
+        super().__init__(block, alone, traced=200)
+        dimension, self._length = block.dimension, padded_length(block.dimension)
+        self._proposes = may_propose and alone and dimension <= _MOST_PROPOSED
+        self.label = (
+            "NUTS"
+            + ", partly non-centred" * bool(block.centrings)
+            + ", or fitted proposals if cheaper" * self._proposes
+        )
+        self._tuning = Scratch(np.zeros(len(Tuning)), persistent=True)
+        self._metric = Scratch(
+            np.zeros((min(dimension, MOST_DIRECTIONS) + 2) * self._length), persistent=True
+        )
+        self._gradient = Scratch(np.zeros(self._length), persistent=True)
+        self._proposal = Scratch(new_settings(dimension * self._proposes), persistent=True)
+        #: Iterations since the last NUTS transition, and between them.
+        self._turns = Scratch(np.array([0, 1]), persistent=True)
+
+    def define(self, program: Program) -> None:
+        super().define(program)
+        self._density_and_gradient, self._gradient_cycles = self.block.define_gradient(program)
+        if self._proposes:
+            self._density, self._density_cycles = self.block.define_value(program)
+
+    def emit(self, sweep: Sweep) -> None:
+        frame, block = sweep.frame, self.block
+        base, dimension = frame.number(block.base), frame.number(block.dimension)
+        position, reports = frame.state.view(base), frame.state.view(sweep.reports)
+        tuning, gradient, proposal, turns = map(
+            frame.scratch, (self._tuning, self._gradient, self._proposal, self._turns)
+        )
+        if not self.alone:
+            frame.call(self.inward)
+            tuning[Tuning.IS_CURRENT] = 0.0
+        if self._proposes:
+            with when(proposal[Proposal.TRIES] > 0):
+                density, work = (
+                    frame.pointer_to(self._density),
+                    frame.scratch(Scratch(np.zeros(2 * block.dimension))),
+                )
+                propose(
+                    frame.slots,
+                    density,
+                    frame.random.generator,
+                    position,
+                    dimension,
+                    proposal,
+                    work,
+                    reports,
+                    0,
+                )
+                tuning[Tuning.IS_CURRENT] = 0.0
+        turns[0] += 1
+        with when(turns[0] >= turns[1]):
+            turns[0] = 0
+            nuts.transition(
+                frame.slots,
+                frame.pointer_to(self._density_and_gradient),
+                frame.random.generator,
+                position,
+                frame.spaces[ADJOINT].view(base),
+                dimension,
+                frame.number(self._length),
+                frame.scratch(self._metric),
+                tuning,
+                gradient,
+                frame.scratch(Scratch(np.zeros(nuts.WORK_VECTORS * self._length))),
+                reports,
+                sweep.adapting,
+            )
+            proposal[Proposal.IS_CURRENT] = 0.0
+        frame.call(self.outward)
+        self.emit_trace(sweep, gradient)
+
+    def begin(self, machines: Sequence[Machine], options: NutsOptions) -> None:
+        for machine in machines:
+            for centring in self.block.centrings:
+                machine.state[centring.weight] = 0.5
+                machine.state[centring.offset] = 0.5 * machine.state[centring.cells]
+            machine.call(self.inward)
+            machine.call(self._density_and_gradient)
+            slopes = np.nan_to_num(
+                np.abs(machine.spaces[ADJOINT][self.block.coordinates]), posinf=1.0
+            )
+            machine.scratch[self._metric][: self.block.dimension] = np.maximum(slopes, 1.0) ** -0.5
+            tuning = machine.scratch[self._tuning]
+            tuning[Tuning.TARGET], tuning[Tuning.MAX_DEPTH] = (
+                options.target_acceptance,
+                min(options.max_depth, _EARLY_DEPTH),
+            )
+            _restart_step(tuning, 0.25 * self.block.dimension**-0.25)
+
+    def adapt(self, machines: Sequence[Machine], window: Window, options: NutsOptions) -> None:
+        tunings = np.array([machine.scratch[self._tuning] for machine in machines])
+        leapfrogs = tunings[:, Tuning.LEAPFROGS].sum() / max(
+            tunings[:, Tuning.TRANSITIONS].sum(), 1
+        )
+        trace = self.trace(machines)
+        steps = np.exp(tunings[:, Tuning.MEAN_LOG_STEP])
+        if not window.remaining:
+            steps[:] = np.exp(np.median(np.log(steps)))
+            if self._proposes:
+                self._choose_kernel(machines, leapfrogs)
+        elif trace.shape[1] >= 4:
+            self._learn_shape(machines, trace, window, options, leapfrogs)
+            steps = np.maximum(steps, 0.25 * self.block.dimension**-0.25)
+        for machine, step in zip(machines, steps, strict=True):
+            tuning = machine.scratch[self._tuning]
+            _restart_step(tuning, step)
+            tuning[[Tuning.TRANSITIONS, Tuning.LEAPFROGS, Tuning.DIVERGENCES]] = 0
+            if window.progress >= _EARLY:
+                tuning[Tuning.MAX_DEPTH] = options.max_depth
+
+    def _learn_shape(
+        self,
+        machines: Sequence[Machine],
+        trace: np.ndarray,
+        window: Window,
+        options: NutsOptions,
+        leapfrogs: float,
+    ) -> None:
+        dimension, length = self.block.dimension, self._length
+        if window.progress < _EARLY:  # the first half is still on its way in
+            trace = trace[:, trace.shape[1] // 3 :]
+        gradients, draws = trace[:, :, :dimension], trace[:, :, dimension : 2 * dimension]
+        if self.block.centrings and window.progress <= _LAST_CENTRING:
+            self._recentre(machines, draws, gradients, trace[:, :, 2 * dimension :])
+        fallback = machines[0].scratch[self._metric][:dimension].copy()
+        had_directions = machines[0].scratch[self._tuning][Tuning.RANK] > 0
+        # The search for directions costs as much as many short paths.
+        worthwhile = dimension <= MOST_DIRECTIONS or (
+            window.progress >= _EARLY and (leapfrogs > 10 or had_directions)
+        )
+        directions = options.metric == "dense" or (options.metric == "auto" and worthwhile)
+        whole = estimate_metric(centred_rows(draws), centred_rows(gradients), fallback, directions)
+        metric = (
+            whole if options.metric == "dense" else whole.beyond(1.5 if dimension <= 16 else 2.0)
+        )
+        rank = len(metric.variances)
+        for machine in machines:
+            values = machine.scratch[self._metric].reshape(-1, length)
+            values[0, :dimension], values[1, :rank] = metric.scales, np.sqrt(metric.variances) - 1
+            values[2 : 2 + rank, :dimension] = metric.directions
+            machine.scratch[self._tuning][Tuning.RANK] = rank
+        if (
+            self._proposes
+            and window.remaining == 1
+            and draws.shape[0] * draws.shape[1] > 10 * dimension
+        ):
+            self._fit_proposal(
+                machines, draws.reshape(-1, dimension), gradients.reshape(-1, dimension), whole
+            )
+
+    def _recentre(
+        self,
+        machines: Sequence[Machine],
+        draws: np.ndarray,
+        gradients: np.ndarray,
+        watched: np.ndarray,
+    ) -> None:
+        """Set each weight to the prior's share of the precision, and restate the trace to match."""
+        free, weights, offsets = (
+            concatenated([getattr(c, part) for c in self.block.centrings])
+            for part in ("free", "weight", "offset")
+        )
+        columns, old = free - self.block.base, machines[0].state[weights]
+        values, means, log_sds = np.split(watched, 3, axis=2)
+        with np.errstate(all="ignore"):
+            # The variance of a gradient is the expected precision, here in units of the prior's.
+            new = 1 / (gradients[:, :, columns] * np.exp((1 - old) * log_sds)).var(axis=(0, 1))
+            new = np.clip(np.where(np.isfinite(new), new, old), 0, 1)
+            scale = np.exp(new * log_sds)
+            offset = np.average(values - new * means, axis=(0, 1), weights=scale**-2)
+            restated = (values - offset - new * means) / scale
+        if not np.isfinite(restated).all():
+            return
+        draws[:, :, columns] = restated
+        gradients[:, :, columns] *= np.exp((new - old) * log_sds)
+        for machine in machines:
+            machine.state[weights], machine.state[offsets] = new, offset
+            machine.call(self.inward)
+            machine.scratch[self._tuning][Tuning.IS_CURRENT] = 0
+
+    def _fit_proposal(
+        self, machines: Sequence[Machine], draws: np.ndarray, gradients: np.ndarray, metric: Metric
+    ) -> None:
+        dimension = self.block.dimension
+        covariance = 0.5 * (metric.covariance() + np.cov(draws, rowvar=False))
+        if not (
+            np.isfinite(covariance).all()
+            and np.linalg.cond(covariance / np.outer(metric.scales, metric.scales)) < 1e12
+        ):
+            return
+        for machine in machines:
+            settings = machine.scratch[self._proposal]
+            set_shape(settings, draws.mean(axis=0), covariance)
+            settings[Proposal.TRIES], settings[Proposal.DF] = 1, 6 + 2 * dimension
+
+    def _choose_kernel(self, machines: Sequence[Machine], leapfrogs: float) -> None:
+        """By counted operations, never the clock, so that a seed always gives the same draws."""
+        settings = np.array(
+            [machine.scratch[self._proposal][: len(Proposal)] for machine in machines]
+        )
+        acceptance = settings[:, Proposal.ACCEPTED].sum() / max(
+            settings[:, Proposal.TRIED].sum(), 1
+        )
+        dimension, tries = self.block.dimension, 0
+        if acceptance > _LOWEST_ACCEPTANCE:
+            tries = math.ceil(math.log(0.12) / math.log(1 - min(acceptance, 0.99)))
+            proposing = tries * (self._density_cycles + 150 + dimension * (20 + dimension))
+            if proposing > 0.8 * leapfrogs * (self._gradient_cycles + 250 + 10 * dimension):
+                tries = 0
+        for machine in machines:
+            machine.scratch[self._proposal][Proposal.TRIES] = tries
+            machine.scratch[self._turns][1] = _NUTS_EVERY if tries else 1
+
+
+def _restart_step(tuning: np.ndarray, step: float) -> None:
+    tuning[Tuning.STEP] = step
+    tuning[[Tuning.ANCHOR, Tuning.MEAN_LOG_STEP]] = math.log(step)
+    tuning[[Tuning.COUNT, Tuning.SHORTFALL]] = 0

@@ -1,0 +1,202 @@
+"""Chooses an update for every node that is left to sample."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from midge.errors import SettingError, suggest
+from midge.graph.build import Structure
+from midge.graph.graph import Graph, cells_in
+from midge.graph.nodes import Nodes
+from midge.graph.ranges import Ranges
+from midge.graph.schedule import mark_ancestors
+from midge.ir.reads import cells_of, reads_in, subscripts_of
+from midge.native.expr import walk
+from midge.samplers.conjugate import conjugate
+from midge.samplers.discrete import finite_conditional
+from midge.samplers.free import FreeBlock
+from midge.samplers.hamiltonian import Hamiltonian
+from midge.samplers.options import PlanOptions
+from midge.samplers.reduction import (
+    Reduction,
+    by_array,
+    has_cut,
+    informed_part,
+    integrate_conjugate,
+    integrate_discrete,
+)
+from midge.samplers.slicing import OneAtATime
+from midge.samplers.update import ExactDraw, Update
+from midge.samplers.walking import RandomWalk
+
+# A statement with this few nodes is tried node by node when its nodes depend on each other.
+_FEW_NODES = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the sampler does with each unobserved node. Print it."""
+
+    reduction: Reduction
+    updates: Sequence[Update]
+    #: What is done with the remaining nodes, if it is not a Markov chain.
+    otherwise: str = ""
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        """(nodes, treatment)."""
+        reduction, structure = self.reduction, self.reduction.structure
+        censored = [nodes for nodes in reduction.forward if nodes.censored]
+        rows = [
+            (cells_in(reduction.graph.nodes if self.otherwise else ()), self.otherwise),
+            *((update.cells, update.label) for update in self.updates),
+            *(
+                (s.conditional.cells, f"integrated out; redrawn by {s.conditional.label}")
+                for s in reduction.integrated
+            ),
+            (
+                cells_in(censored),
+                "censored: integrated out through the cdf; redrawn within the bounds",
+            ),
+            (
+                np.concatenate([structure.determined, cells_in(reduction.completions)]),
+                "follows from a fixed total",
+            ),
+            (
+                cells_in(n for n in reduction.forward if not n.censored),
+                "no observed descendant: simulated forward",
+            ),
+        ]
+        merged: dict[str, list[np.ndarray]] = {}
+        for cells, label in rows:
+            merged.setdefault(label, []).append(cells)
+        described = [
+            (structure.memory.describe(np.concatenate(parts)), label)
+            for label, parts in merged.items()
+        ]
+        return [row for row in described if row[0]]
+
+    def __repr__(self) -> str:
+        rows = self.rows
+        width = min(max((len(nodes) for nodes, _ in rows), default=0), 40)
+        return (
+            "\n".join(f"{nodes:{width}}  {label}" for nodes, label in rows)
+            or "The model has no unobserved nodes."
+        )
+
+
+def rough_cells(graph: Graph) -> np.ndarray:
+    """The cells in which the density jumps, or is flat in steps, so that gradients mislead."""
+    rough = graph.memory.mask()
+    for piece in (*graph.steps, *graph.terms):
+        jumps = []
+        for expr in walk(piece.exprs):
+            if expr.op in ("floor", "trunc", "round_even") or (
+                expr.op == "to_real" and expr.args[0].kind == "bool"
+            ):
+                jumps.append(expr)
+            elif expr.op == "pick":
+                jumps += [subscript for subscript, _, _ in subscripts_of(expr)]
+        for read in reads_in(jumps):
+            rough[cells_of(read, piece.rows)] = True
+    mark_ancestors(graph.order, rough)
+    return rough
+
+
+class _Planner:
+    """Each rule claims the nodes that it applies to; ``make_plan`` holds the order of the rules."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.ranges = graph, Ranges(graph)
+        self.waiting = list(graph.nodes)
+        self.updates: list[Update] = []
+
+    def claim(self, wanted: Callable[[Nodes], bool]) -> list[Nodes]:
+        claimed = [nodes for nodes in self.waiting if wanted(nodes)]
+        self.waiting = [nodes for nodes in self.waiting if nodes not in claimed]
+        return claimed
+
+    def exact(self, wanted: Callable[[Nodes], bool]) -> None:
+        for group in by_array(
+            self.graph, self.claim(lambda nodes: nodes.discrete and wanted(nodes))
+        ):
+            if conditional := finite_conditional(self.graph, group, self.ranges):
+                self.updates.append(ExactDraw(self.graph, conditional))
+            else:
+                self.waiting += group
+        for nodes in self.claim(lambda nodes: not nodes.discrete and wanted(nodes)):
+            found = [conjugate(self.graph, nodes, self.ranges)]
+            if not found[0] and 1 < nodes.count <= _FEW_NODES:
+                found = [
+                    conjugate(self.graph, nodes.take(np.array([i])), self.ranges)
+                    for i in range(nodes.count)
+                ]
+            if all(found):
+                self.updates += [
+                    ExactDraw(self.graph, conditional) for conditional in found if conditional
+                ]
+            else:
+                self.waiting.append(nodes)
+
+    def one_at_a_time(self, wanted: Callable[[Nodes], bool]) -> None:
+        for nodes in self.claim(lambda nodes: nodes.sizes is None and wanted(nodes)):
+            self.updates.append(OneAtATime(self.graph, nodes, self.ranges))
+
+    def block(self, wanted: Callable[[Nodes], bool], method: str) -> None:
+        if nodes := self.claim(lambda nodes: not nodes.discrete and wanted(nodes)):
+            alone = len(nodes) == len(self.graph.nodes)
+            if method == "metropolis":
+                self.updates.append(RandomWalk(FreeBlock(self.graph, nodes), alone))
+            else:
+                block = FreeBlock(self.graph, nodes, centring=method != "gibbs")
+                self.updates.append(Hamiltonian(block, alone, may_propose=method == "auto"))
+
+
+def _anything(nodes: Nodes) -> bool:
+    return True
+
+
+def make_plan(structure: Structure, method: str, options: PlanOptions) -> Plan:
+    forced = dict(options.updates or {})
+    for name in forced.keys() - set(structure.stochastic_names):
+        raise SettingError(
+            f"updates names {name}, which is not a stochastic node.{suggest(name, structure.stochastic_names)}"
+        )
+
+    def asked(nodes: Nodes) -> str | None:
+        array = structure.memory.array_at(int(nodes.cells[0]))
+        return forced.get(array.name) if array else None
+
+    reduction = informed_part(structure, options.integrate)
+    # These break the joint density into conditionals that must each be followed as written.
+    node_by_node = has_cut(reduction.graph) or structure.ancestry is None
+    if options.integrate and options.exact and method != "gibbs" and not node_by_node:
+        reduction = integrate_discrete(reduction, lambda nodes: not asked(nodes))
+        reduction = integrate_conjugate(reduction, lambda nodes: not asked(nodes))
+
+    planner = _Planner(reduction.graph)
+    planner.exact(lambda nodes: asked(nodes) == "exact")
+    planner.one_at_a_time(lambda nodes: asked(nodes) == "slice")
+    planner.block(lambda nodes: asked(nodes) == "nuts", "nuts")
+    for nodes in filter(asked, planner.waiting):
+        name = structure.memory.describe(nodes.cells)
+        raise SettingError(
+            f'The update "{asked(nodes)}" does not apply to {name}. Leave it out of updates.'
+        )
+    if options.exact:
+        planner.exact(
+            _anything if method == "gibbs" or node_by_node else lambda nodes: nodes.discrete
+        )
+    planner.one_at_a_time(
+        _anything if method == "gibbs" or node_by_node else lambda nodes: nodes.discrete
+    )
+    if method == "auto":
+        rough = rough_cells(reduction.graph)
+        planner.one_at_a_time(lambda nodes: bool(rough[nodes.cells].any()))
+    for nodes in list(planner.waiting) if node_by_node else ():
+        planner.block(lambda other, nodes=nodes: other is nodes, "gibbs")  # type: ignore[misc]
+    planner.block(_anything, method)
+    return Plan(reduction, planner.updates)
