@@ -46,7 +46,7 @@ def test_density_tails_and_quantiles(name):
         assert_allclose(
             [folded(lambda *g, k=k: d.support(*g)[k], *given) for k in (0, 1)], reference.support()
         )
-        x = np.r_[x, x + 0.3, -np.inf, np.inf, np.array(reference.support()) + [-0.5, 0.5]]
+        x = np.r_[x, x + 0.3, -np.inf, np.inf, np.add(reference.support(), [-0.5, 0.5])]
         at = np.floor(x) if d.discrete else x
         assert_allclose(np.exp(folded(d.log_cdf, x, *given)), reference.cdf(at), 1e-7, 1e-14)
         assert_allclose(np.exp(folded(d.log_survival, x, *given)), reference.sf(at), 1e-7, 1e-14)

@@ -18,7 +18,7 @@ from midge.library.declarations import (
 )
 from midge.library.forms import Form
 from midge.library.ordering import is_increasing
-from midge.library.shapes import as_vector, demand, positions
+from midge.library.shapes import as_vector, demand, positions, shared_sum
 from midge.library.special import ceiling
 from midge.library.truncation import symmetric_log_mass
 from midge.native.arithmetic import clamp, floor, integer, maximum, real, select, sqrt
@@ -32,7 +32,7 @@ WEIGHTS = Parameter("weights", NON_NEGATIVE, rank=1)
 
 
 def has_weight(weights: Tensor) -> Rule:
-    return Rule(weights.sum() > 0, "at least one weight must be positive")
+    return Rule(shared_sum(weights) > 0, "at least one weight must be positive")
 
 
 @Routine
@@ -55,7 +55,7 @@ def _category_quantile(p: Expr, weights: Tensor) -> Expr:
 
 def _log_share(keep: Callable[[Expr, Expr], Expr], x: Expr, weights: Tensor) -> Expr:
     kept = combine(lambda w, i, x: select(keep(i + 1, x), w, 0.0), weights, positions(weights), x)
-    return log(kept.sum()) - log(weights.sum())
+    return log(kept.sum()) - log(shared_sum(weights))
 
 
 def _category_between(random: Random, lower: Expr, upper: Expr, weights: NativeVector) -> Expr:
@@ -69,7 +69,7 @@ Distribution(
     summary="categories 1, 2, ... in proportion to the weights",
     parameters=(WEIGHTS,),
     discrete=True,
-    log_density=lambda x, w: log(w.at(x)) - log(w.sum()),
+    log_density=lambda x, w: log(w.at(x)) - log(shared_sum(w)),
     support=lambda w: (1.0, real(as_vector(w, "The weights").size)),
     rules=lambda x, w: [has_weight(w)],
     draw=lambda random, w: random.category(w.values, w.length) + 1,
@@ -134,7 +134,7 @@ def _mixture_log_density(x: Expr, mu: Tensor, tau: Tensor, weights: Tensor) -> E
     scaled = combine(
         lambda term, top, w: w * exp(-maximum(top - term, -700.0)), terms, peak, weights
     )
-    return peak + log(scaled.sum()) - log(weights.sum())
+    return peak + log(scaled.sum()) - log(shared_sum(weights))
 
 
 def _draw_mixture(random: Random, mu: NativeVector, tau: NativeVector, w: NativeVector) -> Expr:
@@ -144,9 +144,9 @@ def _draw_mixture(random: Random, mu: NativeVector, tau: NativeVector, w: Native
 
 
 def _mixture_typical(mu: Tensor, tau: Tensor, weights: Tensor) -> tuple[Expr, Expr]:
-    mean = (weights * mu).sum() / weights.sum()
+    mean = (weights * mu).sum() / shared_sum(weights)
     squares = combine(lambda m, t, w, mean: w * ((m - mean) ** 2 + 1 / t), mu, tau, weights, mean)
-    return mean, sqrt(squares.sum() / weights.sum())
+    return mean, sqrt(squares.sum() / shared_sum(weights))
 
 
 Distribution(

@@ -17,7 +17,7 @@ from midge.library.declarations import (
 )
 from midge.library.forms import SMALLEST, from_zero, zero_to_one
 from midge.library.ordering import RANK, rearranged
-from midge.library.shapes import as_vector, everywhere
+from midge.library.shapes import as_vector, everywhere, shared_sum
 from midge.native.arithmetic import clamp, floor, integer, maximum, minimum, real, select, sqrt
 from midge.native.builder import Buffer, Variable, give, loop, summed, when
 from midge.native.expr import Expr, constant
@@ -52,7 +52,7 @@ def draw_dirichlet(random: Random, out: Buffer, alpha: Buffer, n: Expr) -> None:
 def _dirichlet_log_density(x: Tensor, alpha: Tensor) -> Expr:
     powers = combine(lambda x, a: xlogy(select(a > 0, a - 1, 0.0), x), x, alpha)
     gammas = alpha.map(lambda a: log_gamma(select(a > 0, a, 1.0)))
-    return powers.sum() + log_gamma(alpha.sum()) - gammas.sum()
+    return powers.sum() + log_gamma(shared_sum(alpha)) - gammas.sum()
 
 
 def _dirichlet_start(noise: Tensor, alpha: Tensor) -> Tensor:
@@ -79,7 +79,7 @@ Distribution(
     log_density=_dirichlet_log_density,
     support=zero_to_one,
     rules=lambda x, alpha: [
-        Rule(alpha.sum() > 0, "at least one concentration must be positive"),
+        Rule(shared_sum(alpha) > 0, "at least one concentration must be positive"),
         Rule(abs(x.sum() - 1) <= _SUM_TOLERANCE, "the shares must sum to 1"),
         Rule(
             everywhere(lambda x, a: (a > 0) | x.equals(0), x, alpha),
@@ -132,7 +132,7 @@ Distribution(
     discrete=True,
     log_density=lambda x, w, n: (
         combine(xlogy, x, w).sum()
-        - xlogy(n, w.sum())
+        - xlogy(n, shared_sum(w))
         + log_gamma(n + 1)
         - x.map(lambda count: log_gamma(count + 1)).sum()
     ),

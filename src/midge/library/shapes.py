@@ -28,6 +28,9 @@ def lowered_once(function: Callable[..., Result]) -> Callable[..., Result]:
     return shared
 
 
+shared_sum = lowered_once(Tensor.sum)
+
+
 def demand(holds: Like, message: str, *arrays: Tensor) -> None:
     """Raise unless a constant condition holds in every row; {} describes each array."""
     failures = ~as_expr(holds).column(arrays[0].rows)
