@@ -62,7 +62,7 @@ class _SavedRun:
     def model(self) -> Model:
         from midge.model import Model
 
-        return Model(self.saved.source, self.saved.data, self.saved.dialect)
+        return Model(str(self.saved.source), self.saved.data, cast(Any, self.saved.dialect))
 
     def advance(self, draws: int) -> None:
         if self.live is None:

@@ -7,6 +7,7 @@ from math import lgamma, log, pi, sqrt
 import numpy as np
 
 from midge.diagnostics.ranks import effective_size
+from midge.diagnostics.series import centred
 from midge.diagnostics.weights import PARETO_LIMIT, log_sum_exp, pareto_k
 from midge.errors import SettingError
 
@@ -109,7 +110,12 @@ def log_evidence(
 def _bridge(posterior: np.ndarray, proposed: np.ndarray) -> Evidence:
     """Iterate the optimal bridge, given log(density / proposal) at both sets of draws."""
     with np.errstate(all="ignore"):
-        ess = float(np.nan_to_num(effective_size(posterior[None])[0], nan=posterior.size))
+        ess = float(
+            np.nan_to_num(
+                effective_size(centred(posterior.ravel()).reshape(1, *posterior.shape))[0],
+                nan=posterior.size,
+            )
+        )
         own, other = np.log(np.array([ess, len(proposed)]) / (ess + len(proposed)))
         value = float(np.median(posterior))
         for _ in range(1000):

@@ -24,7 +24,7 @@ from midge.diagnostics.series import (
 #: Each half of a chain needs a few lags.
 FEWEST_DRAWS = 8
 # Most series lose their autocorrelation early, and a few dot products cost less than an FFT.
-_DIRECT_LAGS = (8, 40)
+_DIRECT_LAGS = (16, 64, 192)
 
 
 def summarize(draws: ArrayLike, level: float = 0.95, mixing: bool = True) -> Columns:
@@ -78,30 +78,34 @@ def mcse_mean(draws: ArrayLike) -> np.ndarray:
 
 def _summarize_block(block: np.ndarray, level: float, mixing: bool) -> Columns:
     flat = pooled(block)
-    ordered = np.sort(flat, axis=1)
+    orders, ordered = _sort(flat)
     lower, median, upper, low_tail, high_tail = sorted_quantiles(
         ordered, [(1 - level) / 2, 0.5, (1 + level) / 2, 0.05, 0.95]
     )
-    sd = np.sqrt(variance(flat))
-    mean = np.where(ordered[:, 0] == ordered[:, -1], ordered[:, 0], flat.mean(axis=1))
+    least, greatest = ordered[:, 0], ordered[:, -1]
+    mean = np.where(least == greatest, least, flat.mean(axis=1))
+    deviations = flat - mean[:, None]
+    sd = np.sqrt(np.einsum("ij,ij->i", deviations, deviations) / (flat.shape[1] - 1))
     lower_key, upper_key = interval_keys(level)
     columns = {"mean": mean, "sd": sd, lower_key: lower, "median": median, upper_key: upper}
     if not mixing:
         return columns
     keys = ("mcse_mean", "ess_bulk", "ess_tail", "rhat")
-    columns |= {key: np.full(len(block), np.nan) for key in keys}
-    varies = np.isfinite(ordered[:, [0, -1]]).all(axis=1) & (ordered[:, 0] < ordered[:, -1])
+    varies = np.isfinite(least) & np.isfinite(greatest) & (least < greatest)
     if block.shape[2] < FEWEST_DRAWS or not varies.any():
-        return columns
-    rows = slice(None) if varies.all() else varies
-    halves = split(block[rows])
-    location, spread = normal_scores(halves, median[rows])
-    tails = (effective_size(halves <= end[rows, None, None]) for end in (low_tail, high_tail))
-    columns["mcse_mean"][rows] = sd[rows] / np.sqrt(effective_size(halves))
-    columns["ess_bulk"][rows] = effective_size(location)
-    columns["ess_tail"][rows] = np.fmin(*tails)
-    columns["rhat"][rows] = np.fmax(scale_reduction(location), scale_reduction(spread))
-    return columns
+        return columns | {key: np.full(len(block), np.nan) for key in keys}
+    halves = split(block)
+    ranking = (orders, ordered) if halves.size == block.size else None
+    location, spread = normal_scores(halves, median, ranking)
+    deviations *= 1 / sd[:, None]
+    tails = (effective_size(halves <= end[:, None, None]) for end in (low_tail, high_tail))
+    results = (
+        sd / np.sqrt(effective_size(split(deviations.reshape(block.shape)))),
+        effective_size(location),
+        np.fmin(*tails),
+        np.fmax(scale_reduction(location), scale_reduction(spread)),
+    )
+    return columns | {k: np.where(varies, v, np.nan) for k, v in zip(keys, results, strict=True)}
 
 
 def split(block: np.ndarray) -> np.ndarray:
@@ -112,17 +116,40 @@ def split(block: np.ndarray) -> np.ndarray:
     return block.reshape(elements, 2 * chains, length // 2)
 
 
-def normal_scores(block: np.ndarray, median: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sort(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of each row, and its sorted values.
+
+    NumPy sorts values several times as fast as it finds their order. So each value carries its
+    position in its last bits, and the few that this misplaces are then put right.
+    """
+    count = flat.shape[1]
+    mask = (1 << count.bit_length()) - 1
+    orders = flat.view(np.int64) & ~mask
+    orders |= np.arange(count)
+    ordered = np.empty_like(flat)
+    for values, order, result in zip(flat, orders, ordered, strict=True):
+        if np.isfinite(values).all():
+            order.view(float).sort()
+            order &= mask
+        else:
+            order[:] = np.argsort(values)
+        values.take(order, out=result, mode="clip")
+        if (result[1:] < result[:-1]).any():
+            mended = np.argsort(result, kind="stable")
+            order[:], result[:] = order[mended], result[mended]
+    return orders, ordered
+
+
+def normal_scores(
+    block: np.ndarray, median: np.ndarray, ranking: tuple[np.ndarray, np.ndarray] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The normal quantiles of the ranks of the draws, and of their distances from the median."""
-    flat = pooled(block)
-    location, spread = np.empty_like(flat), np.empty_like(flat)
-    orders = np.argsort(flat, axis=1)
-    for row, order in enumerate(orders):
-        ordered = flat[row].take(order)
+    location, spread = np.empty((2, len(block), block[0].size), np.float32)
+    for row, (order, ordered) in enumerate(zip(*(ranking or _sort(pooled(block))), strict=True)):
         location[row][order] = _scores_of_sorted(ordered)
         # The distances fall and then rise, so a stable sort has only two runs to merge.
         distance = np.abs(ordered - median[row])
-        merged = np.argsort(distance, kind="stable")
+        merged = np.argsort(distance.view(np.int64), kind="stable")
         spread[row][order.take(merged)] = _scores_of_sorted(distance.take(merged))
     return location.reshape(block.shape), spread.reshape(block.shape)
 
@@ -146,20 +173,24 @@ def _score_table(count: int) -> np.ndarray:
     """Blom's scores for the ranks 1, 1.5, 2, ... count."""
     probabilities = (np.arange(2, count + 2) / 2 - 3 / 8) / (count + 1 / 4)
     lower = np.fromiter(map(NormalDist().inv_cdf, probabilities.tolist()), float, count)
-    return np.concatenate([lower, -lower[-2::-1]])
+    return np.concatenate([lower, -lower[-2::-1]], dtype=np.float32)
 
 
 def scale_reduction(block: np.ndarray) -> np.ndarray:
     """R-hat of the chains as they are."""
     length = block.shape[2]
     between, within = variance(block.mean(axis=2)), variance(block).mean(axis=1)
-    return np.sqrt(between / within + (length - 1) / length)
+    return np.sqrt(between / within + (length - 1) / length, dtype=float)
 
 
 def effective_size(block: np.ndarray, within_chains: bool = False) -> np.ndarray:
-    """The effective number of draws; `within_chains` overlooks differences between chains."""
+    """The effective number of draws of values that lie within a few units of zero.
+
+    Single precision gives five digits of an estimate that deserves two, in half the time.
+    `within_chains` overlooks differences between the chains.
+    """
     elements, chains, length = block.shape
-    block = block.astype(float, copy=False)
+    block = block.astype(np.float32, copy=False)
     deviations = centred(block)
     between = np.zeros(elements)
     if chains > 1 and not within_chains:

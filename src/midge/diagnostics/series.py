@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from midge.errors import DataError, SettingError
@@ -16,6 +17,7 @@ Columns = dict[str, np.ndarray]
 
 _BLOCK_VALUES = 1 << 17
 _CACHE_LINE = 8
+_PIECE_LENGTH = 3000
 
 
 def as_chains(draws: ArrayLike) -> np.ndarray:
@@ -69,7 +71,8 @@ def pooled(block: np.ndarray) -> np.ndarray:
 def variance(values: np.ndarray) -> np.ndarray:
     """The sample variance along the last axis: NaN for one value, and exactly 0 for a constant."""
     deviations = centred(values)
-    return np.vecdot(deviations, deviations) / (values.shape[-1] - 1)
+    # Not a BLAS product, which for long rows would wake threads that cost more than they save.
+    return np.einsum("...i,...i", deviations, deviations) / (values.shape[-1] - 1)
 
 
 def centred(values: np.ndarray) -> np.ndarray:
@@ -89,14 +92,18 @@ def sorted_quantiles(ordered: np.ndarray, probabilities: Sequence[float]) -> np.
     return values.T
 
 
-def lagged_products(deviations: np.ndarray, lags: Sequence[int]) -> np.ndarray:
-    """Autocovariances of centred series at a few lags, on a new last axis; NaN past the end."""
+def lagged_products(deviations: np.ndarray, lags: range) -> np.ndarray:
+    """Autocovariances of centred series at some consecutive lags, on a new last axis."""
     length = deviations.shape[-1]
-    result = np.full((*deviations.shape[:-1], len(lags)), np.nan)
-    for place, lag in enumerate(lags):
-        if lag < length:
-            result[..., place] = np.vecdot(deviations[..., : length - lag], deviations[..., lag:])
-    return result / length
+    # Short pieces stay in the first-level cache, and wake no BLAS threads.
+    pieces = -(-length // _PIECE_LENGTH)
+    size, reach = -(-length // pieces), lags.stop - 1
+    padded = np.zeros((*deviations.shape[:-1], pieces * size + reach), deviations.dtype)
+    padded[..., :length] = deviations
+    stretches = sliding_window_view(padded, size + reach, axis=-1)[..., ::size, :]
+    shifted = sliding_window_view(stretches, size, axis=-1)
+    products = np.vecdot(shifted[..., :1, :], shifted[..., lags.start :, :])
+    return products.sum(axis=-2, dtype=float) / length
 
 
 def mean_autocovariance(deviations: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def spectrum_at_zero(series: np.ndarray) -> np.ndarray:
         best = np.where(score < best_score, density, best)
         best_score = np.fmin(score, best_score)
     time = np.arange(length) - (length - 1) / 2
-    on_line = np.vecdot(deviations, time) ** 2 / (length * (time @ time))
+    on_line = np.einsum("...i,i", deviations, time) ** 2 / (length * (time**2).sum())
     return np.where(on_line >= covariance[..., 0] * (1 - 1e-13), 0, best)
 
 
@@ -99,8 +99,14 @@ def autocorrelation(draws: ArrayLike, lags: Sequence[int] = (1, 5, 10, 50)) -> n
         raise SettingError("Lags cannot be negative.")
 
     def kernel(block: np.ndarray) -> np.ndarray:
-        covariance = lagged_products(centred(block), [0, *lags])
-        return (covariance[..., 1:] / covariance[..., :1]).mean(axis=1)
+        deviations, length = centred(block), block.shape[2]
+        total = np.vecdot(deviations, deviations)
+        result = np.full((len(block), len(lags)), np.nan)
+        for place, lag in enumerate(lags):
+            if lag < length:
+                product = np.vecdot(deviations[..., : length - lag], deviations[..., lag:])
+                result[:, place] = (product / total).mean(axis=1)
+        return result
 
     return statistic(kernel, draws)
 

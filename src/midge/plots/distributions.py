@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from midge.diagnostics import cross_correlation
 from midge.plots.canvas import (
     COLOURS,
     GUIDE,
@@ -107,13 +108,13 @@ def pairs(names: Sequence[str], draws: np.ndarray, divergent: np.ndarray | None 
     points = draws.reshape(-1, len(names))
     shown = points[:: max(1, len(points) // _MOST_POINTS)]
     marked = points[:0] if divergent is None else points[divergent.ravel() > 0]
+    correlations = cross_correlation(draws)
     figure, grid = panels(len(names), len(names), 1.8, 1.7)
     for (row, column), axes in np.ndenumerate(grid):
         if row == column:
             paint(axes, _paint_marginal, draws[:, :, row])
         elif row < column:
-            with np.errstate(all="ignore"):
-                correlation = np.corrcoef(points[:, row], points[:, column])[0, 1]
+            correlation = correlations[row, column]
             remark(axes, f"r = {correlation:.2f}" if np.isfinite(correlation) else "")
             axes.set_axis_off()
         else:
