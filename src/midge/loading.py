@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from midge.formats import read_coda
 from midge.formats.coda import _chain_paths
