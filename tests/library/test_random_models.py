@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from lowered import Lowered
 from references import SCALAR, log_density
-from scipy import special
+from scipy import special, stats
 
+import midge
 from midge.library import DISTRIBUTIONS
 from midge.library.declarations import REAL
 
@@ -16,7 +17,8 @@ FAMILIES = [name for name in SCALAR if name not in ("df.4", "dnt", "dhyper")]
 class RandomModel:
     """Each statement is written twice: as BUGS text, and as a function of the values so far."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, observe_counts=False):
+        self.observe_counts = observe_counts
         self.rng = np.random.default_rng(seed)
         self.data = {"x": self.rng.normal(size=ROWS), "g": self.rng.integers(1, ROWS + 1, ROWS)}
         self.values, self.unknown = dict(self.data), {}
@@ -125,6 +127,7 @@ class RandomModel:
         bounds = ",".join(repr(bound) if np.isfinite(bound) else "" for bound in (lower, upper))
         self._declare(name, in_loop, f"~ {family}({', '.join(texts)}) T({bounds})")
         observed = self.rng.random(shape) < self._choose([0, 0, 0.5, 1])
+        observed |= distribution.discrete and self.observe_counts
         self.data[name] = np.where(observed, value, np.nan)
         self.unknown[name] = ~observed
 
@@ -157,3 +160,27 @@ def test_random_models(seed):
 @pytest.mark.parametrize("seed", range(20, 400))
 def test_many_random_models(seed):
     check(seed)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_joint_density_includes_the_jacobian(seed):
+    model = RandomModel(seed, observe_counts=True)
+    names = [name for name, unknown in model.unknown.items() if unknown.any()]
+    # An observation of every unknown keeps them all in the joint density.
+    lines = [*model.lines, f"last ~ dnorm(sin(sum({', '.join(names)})), 1)"]
+    text = "model {\n" + "\n".join(lines) + "\n}"
+    joint = midge.Model(text, model.data | {"last": 0.5}, "jags").joint()
+
+    point = np.concatenate([np.ravel(model.values[name]) for name in names])
+    free = np.concatenate([np.ravel(model.unknown[name]) for name in names])
+    steps = 1e-6 * np.diag(np.abs(point))[free]
+    ends = np.cumsum([np.size(model.values[name]) for name in names])
+
+    def coordinates(rows):
+        parts = zip(names, np.split(rows, ends[:-1], axis=1), strict=True)
+        return joint.unconstrain({n: v.reshape(-1, *np.shape(model.values[n])) for n, v in parts})
+
+    slopes = (coordinates(point + steps) - coordinates(point - steps)) / (2 * steps.sum(1)[:, None])
+    expected = model.log_density() + stats.norm.logpdf(0.5, np.sin(point.sum()))
+    found = joint.log_density(coordinates(point[None]))[0]
+    assert found == pytest.approx(expected - np.linalg.slogdet(slopes)[1], abs=1e-5)

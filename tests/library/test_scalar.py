@@ -8,6 +8,7 @@ import pytest
 from compiled import dkw_gap, draws, native
 from numpy.testing import assert_allclose
 from references import SCALAR, log_density
+from scipy import stats
 
 from midge.library import DISTRIBUTIONS, FUNCTIONS
 from midge.library.truncation import can_truncate, draw_between, log_mass
@@ -253,6 +254,17 @@ def test_functions_outside_the_support_and_the_domain():
     assert_allclose(
         folded(FUNCTIONS["qbin"].apply, folded(FUNCTIONS["pbin"].apply, k, 0.4, 12), 0.4, 12), k
     )
+
+
+@pytest.mark.parametrize("huge", [2.0**30, 2.0**50])
+def test_huge_shapes_reach_their_limits(huge):
+    for name, given, limit in [
+        ("dt", (0, 1, huge), stats.norm()),
+        ("dnegbin", (1 - 4 / huge, huge), stats.poisson(4)),
+        ("dbetabin", (huge, 3 * huge, 9), stats.binom(9, 0.25)),
+    ]:
+        found = native(DISTRIBUTIONS[name].log_density, [0, 3], *given, vectorised=True)
+        assert_allclose(found, log_density(limit, [0, 3]), atol=1e-7)
 
 
 def test_vague_draws_stay_off_the_edge():

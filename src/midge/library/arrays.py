@@ -13,7 +13,7 @@ from midge.ir.memory import check_rows
 from midge.ir.pieces import Kernel
 from midge.ir.tensor import Tensor, Value, combine, concatenate, elementwise
 from midge.library.declarations import Function
-from midge.library.shapes import demand, known_values
+from midge.library.shapes import demand, filled, known_values
 from midge.native.arithmetic import integer, maximum, minimum, real, select, sqrt
 from midge.native.builder import Variable, loop, repeat, when
 from midge.native.expr import Expr, add_up, constant
@@ -34,8 +34,7 @@ class Reduction:
         return reduce(self.pair, (self._of(v) if isinstance(v, Tensor) else v for v in values))
 
     def _of(self, array: Tensor) -> Expr:
-        demand(array.size > 0, "There is nothing in {}.", array)
-        if array.elements.is_constant:
+        if filled(array).elements.is_constant:
             results = self.numpy.reduceat(known_values(array, ""), segments.starts_of(array.sizes))
             return constant(results[array.which.value])
         if array.sizes.max() > _UNROLL_LIMIT:
@@ -100,7 +99,7 @@ def total(*values: Value) -> Expr:
 
 
 def mean(array: Tensor) -> Expr:
-    return array.sum() / array.size
+    return filled(array).sum() / array.size
 
 
 def centred(array: Tensor) -> Tensor:
@@ -114,7 +113,7 @@ def centred(array: Tensor) -> Tensor:
     )
     means = mean(own)
     if not means.is_constant:  # stored, so that a short sum is not repeated for every element
-        means = array.space.read(array.space.store(means, own.rows))
+        means = array.space.stored(means, own.rows)
     return Tensor(array.space, array.rows, array.extents, (own - means).by_row(), array.which)
 
 

@@ -18,7 +18,7 @@ from midge.library.declarations import (
 )
 from midge.library.forms import Form
 from midge.library.ordering import is_increasing
-from midge.library.shapes import as_vector, demand, positions, shared_sum
+from midge.library.shapes import as_vector, demand, filled, positions, shared_sum
 from midge.library.special import ceiling
 from midge.library.truncation import symmetric_log_mass
 from midge.native.arithmetic import clamp, floor, integer, maximum, real, select, sqrt
@@ -118,7 +118,7 @@ _declare_ordered("probit", standard.NORMAL)
 
 def _mixture_support(mu: Tensor, tau: Tensor, weights: Tensor) -> tuple[float, float]:
     demand(
-        mu.size.equals(tau.size) & mu.size.equals(weights.size),
+        filled(mu).size.equals(tau.size) & mu.size.equals(weights.size),
         "The means, precisions and weights must have one length, not {}, {} and {}.",
         mu,
         tau,

@@ -57,7 +57,7 @@ def _dirichlet_log_density(x: Tensor, alpha: Tensor) -> Expr:
 
 def _dirichlet_start(noise: Tensor, alpha: Tensor) -> Tensor:
     shares = combine(lambda z, a: real(a > 0) * (a + 1) * exp(0.5 * z / sqrt(a + 1)), noise, alpha)
-    total = shares.space.read(shares.space.store(shares.sum(), shares.rows))
+    total = shares.space.stored(shares.sum(), shares.rows)
     return shares / total
 
 

@@ -16,12 +16,12 @@ from midge.library.declarations import (
 from midge.library.forms import Form, Image, directly, from_zero, through, zero_to_one
 from midge.library.special import (
     TERM_LIMIT,
-    log_beta,
     log_beta_cdf,
     log_choose,
     log_complement,
     log_gamma_cdf,
     log_gamma_survival,
+    log_rising,
     log_sum,
     native_function,
 )
@@ -126,9 +126,7 @@ Distribution(
     summary="negative binomial: failures before success number `size`",
     parameters=(_SOME_CHANCE, Parameter("size", NON_NEGATIVE)),
     log_density=lambda x, p, r: (
-        log_trials(r, x, p)
-        + select(x.equals(0), 0.0, log_gamma(x + r) - log_gamma(r))
-        - log_gamma(x + 1)
+        log_trials(r, x, p) + select(x.equals(0), 0.0, log_rising(r, x)) - log_gamma(x + 1)
     ),
     typical=lambda p, r: _near(r * (1 - p) / p, r * (1 - p) / (p * p)),
     **directly(_NEGATIVE_BINOMIAL),
@@ -155,7 +153,7 @@ _declare_geometric("dgeom0", "geometric: failures before the first success", 0.0
 
 
 def _beta_binomial_log_density(x: Expr, a: Expr, b: Expr, n: Expr) -> Expr:
-    return log_choose(n, x) + log_beta(x + a, n - x + b) - log_beta(a, b)
+    return log_choose(n, x) + log_rising(a, x) + log_rising(b, n - x) - log_rising(a + b, n)
 
 
 _beta_binomial_sum = native_function(

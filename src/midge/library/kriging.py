@@ -9,7 +9,7 @@ from midge.library.declarations import POSITIVE, Distribution, Domain, NativeVec
 from midge.library.functions import arccos
 from midge.library.matrices import factored_log_determinant, inverse_form
 from midge.library.multivariate import MEAN, draw_gaussian, gaussian_cells, scattered
-from midge.library.shapes import demand, lowered_once
+from midge.library.shapes import demand, filled, lowered_once
 from midge.native.arithmetic import is_finite, select, sqrt
 from midge.native.builder import Buffer, loop
 from midge.native.expr import Expr
@@ -49,7 +49,7 @@ def _declare_field(
     def shape(mu: Tensor, east: Tensor, north: Tensor, *_: Expr) -> tuple[Expr]:
         message = "The mean and the two coordinates must have one length, not {}, {} and {}."
         demand(mu.size.equals(east.size) & mu.size.equals(north.size), message, mu, east, north)
-        return (mu.size,)
+        return (filled(mu).size,)
 
     def draw(
         random: Random,

@@ -19,7 +19,15 @@ from midge.library.declarations import (
     Rule,
 )
 from midge.library.multivariate import MEAN, scattered
-from midge.library.shapes import demand, everywhere, known_values, lowered_once, positions, steps
+from midge.library.shapes import (
+    demand,
+    everywhere,
+    filled,
+    known_values,
+    lowered_once,
+    positions,
+    steps,
+)
 from midge.native.arithmetic import minimum, real, sqrt
 from midge.native.builder import Buffer, loop, summed
 from midge.native.expr import Expr, constant
@@ -82,7 +90,7 @@ def _for_each_map(function: Callable[..., Sequence[np.ndarray]], *arrays: Tensor
     """Apply a NumPy function to each combination of fixed vectors that the rows hold."""
     lead = arrays[0]
     first, which = segments.distinct_rows([array.which.value for array in arrays], lead.rows)
-    split = [np.split(known_values(a, "The map"), np.cumsum(a.sizes)) for a in arrays]
+    split = [np.split(known_values(filled(a), "The map"), np.cumsum(a.sizes)) for a in arrays]
     chosen = [array.which.column(lead.rows) for array in arrays]
     results = [
         function(*(parts[mine[row]] for parts, mine in zip(split, chosen, strict=True)))
@@ -283,6 +291,6 @@ Distribution(
     ],
     draw=_draw_walk,
     start=lambda noise, tau, _: centred(noise) * minimum(1 / sqrt(tau), 1.0),
-    shape=lambda tau, coordinates: (coordinates.size,),
+    shape=lambda tau, coordinates: (filled(coordinates).size,),
     geometry="zero_sum",
 )

@@ -39,6 +39,11 @@ def demand(holds: Like, message: str, *arrays: Tensor) -> None:
         raise ModelError(message.format(*(array.describe(row) for array in arrays)))
 
 
+def filled(array: Tensor) -> Tensor:
+    demand(array.size > 0, "At least one element is needed, but this is {}.", array)
+    return array
+
+
 def squeezed(array: Tensor) -> Tensor:
     """Without its extents of 1."""
     kept = (array.extents != 1).any(axis=0)
@@ -50,7 +55,7 @@ def squeezed(array: Tensor) -> Tensor:
 def as_vector(array: Tensor, what: str) -> Tensor:
     vector = array if array.ndim == 1 else squeezed(array)
     demand(vector.ndim == 1, f"{what} must be a vector, not {{}}.", array)
-    return vector
+    return filled(vector)
 
 
 def as_square(array: Tensor, what: str) -> Tensor:

@@ -73,6 +73,12 @@ def log_beta(a: Like, b: Like) -> Expr:
     return log_gamma(a) + log_gamma(b) - log_gamma(real(a) + b)
 
 
+def log_rising(a: Expr, n: Like) -> Expr:
+    """log Gamma(a + n) - log Gamma(a). For a huge a, their rounding would make false modes."""
+    stirling = (a + n - 0.5) * log1p(n / a) + n * (log(a) - 1) - n / (12 * a * (a + n))
+    return select(a > 1e5, stirling, log_gamma(a + n) - log_gamma(a))
+
+
 def log_choose(n: Expr, k: Expr) -> Expr:
     return log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1)
 
@@ -161,7 +167,7 @@ log_beta_cdf = native_function(
 def t_log_density(square: Expr, k: Expr, dimension: Like = 1.0) -> Expr:
     """Student's t at a squared distance from its centre."""
     half = 0.5 * (k + dimension)
-    scale = log_gamma(half) - log_gamma(0.5 * k) - 0.5 * real(dimension) * log(math.pi * k)
+    scale = log_rising(0.5 * k, 0.5 * real(dimension)) - 0.5 * real(dimension) * log(math.pi * k)
     return scale - half * log1p(square / k)
 
 
