@@ -29,6 +29,7 @@ def load(path: PathLike) -> Posterior:
     record = replace(saved.record, interrupted=saved.record.interrupted or bool(saved.goal))
     posterior = Posterior(record, None if saved.source is None else cast(Run, _SavedRun(saved)))
     posterior.unreported, posterior.versions = saved.unreported, saved.versions
+    posterior.goal = saved.goal
     posterior.positions = range(*saved.positions) if saved.positions else None
     posterior.inputs = [os.path.abspath(path)]
     return posterior
@@ -40,7 +41,8 @@ def resume(path: PathLike) -> Posterior:
     if not saved.goal:
         return load(path)
     run = _SavedRun(saved).model.start(**saved.settings)
-    return collect(run, saved.goal["draws"], saved.goal["ess"], Checkpoint(path, resume=True))
+    posterior = collect(run, saved.goal["draws"], saved.goal["ess"], Checkpoint(path, resume=True))
+    return posterior.select(saved.record.nodes)
 
 
 def _load_coda(path: PathLike) -> Posterior:

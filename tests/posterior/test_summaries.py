@@ -44,7 +44,7 @@ def test_json_has_no_nan_and_undefined_draws_get_a_note(made_up):
     assert result["parameters"]["c"]["rhat"] is None
     assert result["parameters"]["mu"]["mean"] is None
     assert result["verdict"]["reliable"]
-    assert result["notes"][1].startswith("mu: some draws are infinite")
+    assert result["notes"][1].startswith("mu: some draws are NaN or infinite")
     assert result["statistics"] == {"acceptance_rate": approx(0.8), "divergences": 0}
 
 

@@ -6,7 +6,7 @@ A command takes them as ``*, sampling: Sampling = SAMPLING, output: Output = OUT
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -43,7 +43,9 @@ class Sampling:
     method
         auto, gibbs, nuts, metropolis, sir, imis or laplace.
     option
-        A tuning setting of the method, as NAME=VALUE. May be repeated.
+        A tuning setting of the method, as NAME=VALUE; may be repeated. nuts: target_acceptance,
+        max_depth, metric. metropolis: proposal, scale, adapt, start_at_mode. sir: samples. imis:
+        initial, batch, resamples, max_rounds. laplace: corrected, df, starts, samples.
     checkpoint
         Save the run here as it goes (default: the netCDF file of --out).
     checkpoint_seconds
@@ -71,7 +73,11 @@ class Sampling:
         given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         if self.method:
             given["method"] = self.method.lower()
-        return dict(map(_tuning_setting, self.option or [])) | given | self._saving(output)
+        return self.tuning() | given | self._saving(output)
+
+    def tuning(self) -> dict[str, Any]:
+        """The settings given by --option."""
+        return dict(map(_tuning_setting, self.option or []))
 
     def _saving(self, output: "Output") -> dict[str, Any]:
         from midge.posterior import Checkpoint, archive
@@ -98,6 +104,10 @@ def _tuning_setting(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not (name and equals):
         raise SettingError(f"--option takes NAME=VALUE, not {text!r}.")
+    if name in {"monitor", "inits", "progress", *(item.name for item in fields(Sampling))}:
+        raise SettingError(
+            f"{name} is not a tuning setting of a method, so --option cannot set it."
+        )
     try:
         parsed = json.loads(value.lower() if value.isalpha() else value)
     except ValueError:

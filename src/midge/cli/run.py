@@ -13,7 +13,7 @@ from midge.cli.show import print_json, show
 from midge.errors import SettingError
 
 if TYPE_CHECKING:
-    from midge.model import Model
+    from midge.inference.optimization import Optimum
 
 Files = Annotated[list[Path] | None, Parameter(consume_multiple=True)]
 Words = Annotated[list[str] | None, Parameter(consume_multiple=True)]
@@ -58,6 +58,7 @@ def run(
         As --optimize, leaving out the priors.
     """
     import midge
+    from midge.formats import read_inits
 
     output.check([model, *(data or []), *(inits or [])])
     compiled = midge.Model(model, data, dialect)
@@ -67,19 +68,24 @@ def run(
                 "--out, --report and --plot need draws, and this command takes none."
             )
         if not plan:
-            return _show_optimum(compiled, not maximum_likelihood, output)
-        text = str(compiled.plan((sampling.method or "auto").lower()))
+            return _show_optimum(
+                compiled.optimize(not maximum_likelihood, inits, sampling.seed or 0),
+                not maximum_likelihood,
+                output,
+            )
+        text = str(compiled.plan((sampling.method or "auto").lower(), **sampling.tuning()))
         print_json({"plan": text}) if output.json else print(text)
         return DONE
 
     arguments = sampling.arguments(output)
-    if inits and len(inits) > 1:
-        arguments.setdefault("chains", len(inits))
+    starts = read_inits(inits)
+    if len(starts) > 1:
+        arguments.setdefault("chains", len(starts))
     shown = kept = _split(monitor) or None
     if shown and sum(prod(compiled.shapes[name]) for name in compiled.unknowns) <= _FEW_UNKNOWNS:
         # A target ESS applies to all that is monitored, so it must meet no extras.
         kept = shown if sampling.ess else list(dict.fromkeys([*shown, *compiled.unknowns]))
-    posterior = compiled.sample(monitor=kept, inits=inits, **arguments)
+    posterior = compiled.sample(monitor=kept, inits=starts or None, **arguments)
     if kept != shown:
         extras = set(kept or []) - set(shown or [])
         posterior = posterior.select([name for name in posterior if name not in extras])
@@ -91,13 +97,12 @@ def _split(words: list[str] | None) -> list[str]:
     return list(dict.fromkeys(re.findall(r"(?:\[[^\]]*\]|[^\s,;])+", " ".join(words or []))))
 
 
-def _show_optimum(model: "Model", prior: bool, output: Output) -> int:
+def _show_optimum(optimum: "Optimum", prior: bool, output: Output) -> int:
     import numpy as np
 
     from midge.posterior import tables
     from midge.posterior.elements import Elements
 
-    optimum = model.optimize(prior=prior)
     both = {
         name: np.stack([value, optimum.standard_errors[name]])[None]
         for name, value in optimum.values.items()

@@ -82,20 +82,22 @@ def collect(
         posterior = _reach(run, goal, held)
     finally:
         run.on_chunk = None
-    saver.save(posterior, finished=not posterior.record.interrupted)
+    saver.save(posterior)
     return posterior
 
 
 def restore(run: Run, saved: archive.Archive) -> None:
     """Put a freshly started run where a saved one stopped."""
-    fresh = run.snapshot()
-    if fresh.keys() != saved.state.keys():
+    nodes = saved.record.nodes | saved.unreported
+    try:
+        if run.snapshot().keys() != saved.state.keys():
+            raise ValueError("the state has other parts")
+        run.restore(saved.state, replace(saved.record, nodes=nodes, interrupted=False))
+    except (LookupError, ValueError) as error:
         raise SettingError(
             f"The run was saved by Midge {saved.versions.get('midge')} with other samplers, so it "
             "cannot go on here. Its draws can still be loaded."
-        )
-    nodes = saved.record.nodes | saved.unreported
-    run.restore(saved.state, replace(saved.record, nodes=nodes, interrupted=False))
+        ) from error
 
 
 def _reach(run: Run, goal: dict[str, Any], held: int) -> Posterior:
@@ -106,8 +108,16 @@ def _reach(run: Run, goal: dict[str, Any], held: int) -> Posterior:
             run.advance(wanted - held)
         posterior = Posterior(run.record(), run)
         target, held = goal["ess"], posterior.draws
-        if target is None or posterior.record.interrupted:
+        if posterior.record.interrupted:
+            return _unfinished(run, goal)
+        if target is None:
             return posterior
+        if posterior.resampled:
+            # The sampler has seen to its weights; the resample must only be large enough.
+            if held * posterior.chains >= target:
+                return posterior
+            goal["draws"] = ceil(target / posterior.chains)
+            continue
         columns = posterior.columns()
         sizes = np.fmin(columns["ess_bulk"], columns["ess_tail"])
         judged = ~np.isnan(sizes)
@@ -129,6 +139,12 @@ def _reach(run: Run, goal: dict[str, Any], held: int) -> Posterior:
         goal["draws"] = min(cap, ceil(held * min(8, max(1.2, 1.1 * target / lowest))))
 
 
+def _unfinished(run: Run, goal: dict[str, Any]) -> Posterior:
+    posterior = Posterior(run.record(), run)
+    posterior.goal = goal
+    return posterior
+
+
 class _Saver:
     def __init__(self, run: Run, checkpoint: Checkpoint, goal: dict[str, Any]) -> None:
         self.run, self.checkpoint, self.goal = run, checkpoint, goal
@@ -137,14 +153,13 @@ class _Saver:
     def save_if_due(self) -> None:
         start = time.monotonic()
         if start >= self.due:
-            self.save(Posterior(self.run.record(), self.run), finished=False)
+            self.save(_unfinished(self.run, self.goal))
             end = time.monotonic()
             self.due = end + max(self.checkpoint.seconds, (end - start) / _SAVING_SHARE)
 
-    def save(self, posterior: Posterior, finished: bool) -> None:
-        saved = replace(posterior.to_archive(), goal=None if finished else self.goal)
+    def save(self, posterior: Posterior) -> None:
         try:
-            archive.write(self.checkpoint.path, saved)
+            archive.write(self.checkpoint.path, posterior.to_archive())
         except Error as error:
             # The draws in memory are worth more than the checkpoint.
             warnings.warn(f"{error} The checkpoint is not up to date.", stacklevel=2)

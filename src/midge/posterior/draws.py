@@ -171,9 +171,10 @@ class Draws:
         if self.record.interrupted:
             notes.append(f"The run was stopped early, after {self.draws:,} draws a chain.")
         broken = ~np.isfinite(self.elements.draws).all(axis=(0, 1))
-        if broken.any():
+        # The engine has already said so of the nodes that it computes.
+        if broken.any() and not any("NaN or infinite" in note for note in notes):
             names = list_names([self.elements.names[place] for place in np.flatnonzero(broken)])
-            notes.append(f"{names}: some draws are infinite or undefined, and were not judged.")
+            notes.append(f"{names}: some draws are NaN or infinite, and were not judged.")
         return notes
 
     def as_dict(self, level: float = 0.95) -> dict[str, Any]:

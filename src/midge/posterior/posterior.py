@@ -48,6 +48,8 @@ class Posterior(Draws):
         self.positions: range | None = None
         #: The files that the draws were read from, which exports must not overwrite.
         self.inputs: list[PathLike] = []
+        #: The ``draws`` and ``ess`` that the run was heading for, if it was stopped early.
+        self.goal: dict[str, Any] | None = None
         #: The software that made the draws, if they were loaded.
         self.versions: dict[str, str] = {}
 
@@ -70,7 +72,7 @@ class Posterior(Draws):
         if not self._ends_with_run:
             raise SettingError("Extend the whole posterior, and then thin it or take a window.")
         self._run.advance(draws)
-        shown = list(self)
+        shown, self.goal = list(self), None
         self._hold(self._run.record())
         self._show_only(shown, self.record.nodes)
         return self
@@ -161,7 +163,10 @@ class Posterior(Draws):
         return checking.log_likelihood(self.model, self._unknowns)
 
     def _pointwise(self) -> np.ndarray:
-        return Elements.of(dict(sorted(self.log_likelihood().items()))).draws
+        terms = Elements.of(dict(sorted(self.log_likelihood().items()))).draws
+        # A certainty, such as the dinterval of a value that was not censored, is no observation.
+        informative = terms.any(axis=(0, 1))
+        return terms if informative.all() or not informative.any() else terms[:, :, informative]
 
     def dic(self, at: Mapping[str, Any] | None = None) -> DIC:
         """The mean deviance, pD and DIC; `at` gives values to plug in for some posterior means."""
@@ -181,6 +186,8 @@ class Posterior(Draws):
         It needs proper priors, and depends on them far more than the posterior does.
         """
         joint = self.model.joint()
+        if not joint.dimension:  # everything is integrated out
+            return Evidence(float(joint.log_density(np.empty((1, 0)))[0]), 0.0, True)
         points = joint.unconstrain(checking.pool(self._unknowns))
         points = points.reshape(self.chains, self.draws, joint.dimension)
         return diagnostics.log_evidence(points, joint.log_density, method, seed)
@@ -193,8 +200,7 @@ class Posterior(Draws):
         check_count("draws", draws)
         total = self.chains * self.draws
         rows = np.linspace(0, total - 1, min(draws, total)).astype(int)
-        unknowns = checking.pool(self._unknowns)
-        given = {name: v[rows] for name, v in unknowns.items() if name not in self.observed}
+        given = {name: values[rows] for name, values in checking.pool(self._unknowns).items()}
         wanted = [nodes] if isinstance(nodes, str) else list(nodes or self.observed)
         return self.model.simulate(wanted, given=given, draws=len(rows), seed=seed)
 
@@ -291,7 +297,7 @@ class Posterior(Draws):
         saved.source, saved.dialect, saved.data = model.source, model.dialect, model.data
         saved.settings = self.run.settings
         if self._ends_with_run:
-            saved.state = self.run.snapshot()
+            saved.state, saved.goal = self.run.snapshot(), self.goal
         else:
             saved.positions = [kept.start, kept.stop, kept.step]
         return saved

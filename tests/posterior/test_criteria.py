@@ -1,0 +1,118 @@
+"""Likelihoods, criteria, comparisons and predictive checks against closed forms."""
+
+import numpy as np
+import pytest
+from posterior.normal_model import Y, hierarchy, known_variance
+from pytest import approx
+from scipy import stats
+
+import midge
+
+N = len(Y)
+MEAN, VARIANCE = Y.sum() / (N + 1), 1 / (N + 1)
+
+
+def exact_evidence(prior_mean):
+    return stats.multivariate_normal(np.full(N, prior_mean), np.eye(N) + 1).logpdf(Y)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return known_variance().sample(draws=5000, seed=1)
+
+
+def test_dic(fit):
+    dic = fit.dic()
+    assert dic.pD == approx(N * VARIANCE, abs=0.04)
+    assert dic.value == approx(-2 * stats.norm(MEAN).logpdf(Y).sum() + 2 * N * VARIANCE, abs=0.1)
+    assert fit.as_dict()["DIC"] == dic.value
+
+
+def test_waic(fit):
+    penalty = VARIANCE**2 / 2 + VARIANCE * (Y - MEAN) ** 2
+    exact = stats.norm(MEAN, np.sqrt(1 + VARIANCE)).logpdf(Y) - penalty
+    assert fit.waic().pointwise == approx(exact, abs=0.02)
+
+
+def test_loo(fit):
+    exact = stats.norm((Y.sum() - Y) / N, np.sqrt(1 + 1 / N)).logpdf(Y)
+    assert fit.loo().pointwise == approx(exact, abs=0.02)
+    assert not fit.loo().doubtful
+
+
+@pytest.mark.parametrize("method", ["bridge", "importance"])
+def test_evidence(fit, method):
+    assert fit.log_evidence(method).value == approx(exact_evidence(0), abs=0.01)
+
+
+def test_evidence_when_everything_is_integrated_out():
+    model = midge.Model("model { y ~ dnorm(0, tau)  tau ~ dgamma(2, 2) }", {"y": 1.5})
+    assert model.sample(seed=1).log_evidence().value == approx(stats.t(4).logpdf(1.5))
+
+
+def test_compare_ranks_models_and_gives_the_bayes_factor(fit):
+    fits = {"far": known_variance(prior_mean=6).sample(seed=2), "near": fit}
+    for criterion in ("loo", "waic", "dic", "evidence"):
+        table = midge.compare(fits, criterion=criterion)
+        assert list(table.index) == ["near", "far"]
+    factor = np.exp(exact_evidence(6) - exact_evidence(0))
+    assert table.loc["far", "bayes_factor"] == approx(factor, rel=0.03)
+
+
+def test_compare_refuses_other_data(fit):
+    with pytest.raises(midge.SettingError, match="different observations"):
+        midge.compare(fit, known_variance(np.exp(Y)).sample(seed=1))
+    with pytest.raises(midge.SettingError, match="different orders"):
+        midge.compare(fit, known_variance(Y[::-1]).sample(seed=1))
+
+
+def test_unmonitored_unknowns_come_from_a_replay(fit):
+    replayed = known_variance().sample(monitor=["half"], draws=5000, seed=1)
+    assert "DIC" not in replayed.as_dict()
+    assert replayed.dic() == fit.dic()
+    assert replayed.window(100).thin(3).waic().elpd == fit.window(100).thin(3).waic().elpd
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "data"),
+    [
+        ("y[i] ~ dnorm(mu, 1) I(low[i], )", {"low": [-1e9, -1e9, 2]}),
+        ("y[i] ~ dnorm(mu, 1)  over[i] ~ dinterval(y[i], 2)", {"over": [0, 0, 1]}),
+    ],
+)
+def test_a_censored_observation_counts_by_its_probability(likelihood, data):
+    text = f"model {{ for (i in 1:3) {{ {likelihood} }}  mu ~ dnorm(0, 1) }}"
+    fit = midge.Model(text, {"y": [0.5, 1.5, np.nan], **data}).sample(seed=1)
+    normal = stats.norm(fit["mu"])
+    exact = np.dstack([normal.logpdf(0.5), normal.logpdf(1.5), normal.logsf(2)])
+    assert sum(np.nan_to_num(terms) for terms in fit.log_likelihood().values()) == approx(exact)
+    assert fit.waic().pointwise.shape == (3,)
+    assert fit.waic().elpd == approx(midge.diagnostics.waic(exact).elpd)
+
+
+def test_a_discrete_unknown_takes_pd_from_the_variance():
+    text = "model { y ~ dnorm(m[k], 1)  k ~ dcat(p[]) }"
+    fit = midge.Model(text, {"y": 0.2, "m": [0, 1], "p": [1, 1]}).sample(seed=1)
+    deviance = -2 * stats.norm(fit["k"] - 1).logpdf(0.2)
+    assert fit.dic() == midge.posterior.DIC(
+        approx(deviance.mean()), approx(deviance.var(ddof=1) / 2), "variance"
+    )
+
+
+def test_a_missing_value_is_no_observation():
+    fit = hierarchy().sample(draws=300, seed=1)
+    assert len(fit.loo().pointwise) == N
+    assert fit.predictive_check().replicated["y"].shape == (1000, N)
+    assert fit.to_arviz(log_likelihood=True)["log_likelihood"]["y"].shape == (4, 300, N)
+
+
+def test_the_predictive_check_finds_a_wrong_spread(fit):
+    assert fit.predict()["y"].std() == approx(np.sqrt(1 + VARIANCE), rel=0.03)
+    assert 0.05 < fit.predictive_check().results["sd(y)"]["p"] < 0.95
+    assert known_variance(5 * Y).sample(seed=1).predictive_check().results["sd(y)"]["p"] < 0.01
+
+
+def test_the_prior_plot_shows_the_prior(fit):
+    x, height = fit.plot("prior").axes[0].lines[1].get_data()
+    assert height == approx(stats.norm.pdf(x), abs=0.03)
+    assert fit.plot("predictive").axes[0].get_title() == "y"
