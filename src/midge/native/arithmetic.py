@@ -34,6 +34,8 @@ def _simplify_multiply(a: Expr, b: Expr) -> Expr | None:
         return -b
     if a.is_constant and b.op == "multiply" and b.args[0].is_constant:
         return (a * b.args[0]) * b.args[1]
+    if a.is_constant and b.op == "log" and not np.all(a.value):
+        return apply("xlogy", a, b.args[0])
     if a.is_constant and b.op == "negate":
         return -a * b.args[0]
     return None
@@ -97,7 +99,7 @@ _declare(
 )
 _declare(
     "multiply",
-    np.multiply,
+    lambda a, b: np.where((a == 0) | (b == 0), 0, np.multiply(a, b)),
     _instruction("fmul contract", "mul"),
     takes="number",
     partials=lambda _, a, b: (b, a),
