@@ -14,6 +14,7 @@ _SIGN = r"[-+\u2212]?"
 _EXPONENT = rf"(?:[eE]{_SIGN}[0-9]+)?"
 _SPACERS = " '\u2019\u00a0\u202f\u2009"
 _TO_PLAIN = {ord("\u2212"): "-", **dict.fromkeys(map(ord, _SPACERS))}
+_FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 
 
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -23,10 +24,11 @@ def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _TIME = re.compile(
-    r"(?:[a-z]{3,9}\.?,? ){0,2}(?=[0-9].*[-/.: ])[0-9]{1,8}"
-    r"(?:[-/.:, +]{1,2}[0-9]{1,9}|[-/. ]{0,2}[0-9]{0,2}(?:st|nd|rd|th|t[0-9]{2,6}|z|[ap]\.?m\.?"
-    r"|utc|gmt|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})){1,10}+",
+    rf"(?:(?:{_MONTH}|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}})\.?,? ){{0,2}}"
+    r"(?=[0-9].*[-/.: ])[0-9]{1,8}(?::[0-9]{2},[0-9]+$|(?:[-/.: +]{1,2}|, )[0-9]{1,9}"
+    rf"|[-/. ]{{0,2}}(?:st|nd|rd|th|t[0-9]{{2,6}}|z|[ap]\.?m\.?|utc|gmt|{_MONTH})){{1,10}}+",
     re.IGNORECASE,
 )
 #: What stands in place of a number in a column of measurements.
@@ -59,6 +61,7 @@ def is_unit(cell: str) -> bool:
 
 def meanings(cell: str) -> dict[str, float]:
     """The value of a cell under each decimal mark that makes it a number."""
+    cell = cell if cell.isascii() else cell.translate(_FROM_FULL_WIDTH)
     return {
         mark: float(cell.translate(_TO_PLAIN).replace(other, "").replace(mark, "."))
         for mark, other in (".,", ",.")

@@ -24,7 +24,8 @@ _DUMP = re.compile(
         | [A-Za-z][\w.]*+\ ?\[\ *+[],])""",
     re.MULTILINE | re.VERBOSE,
 )
-_ASSIGNMENT = re.compile(r"""(?:\s|#[^\n]*)*+(?:(?!sep=)["'`]?[A-Za-z.][\w.]*+["'`]?\s*=|\Z)""")
+_BLANK = re.compile(r"(?:\s|#[^\n]*)*+")
+_ASSIGNMENT = re.compile(_BLANK.pattern + r"""(?!sep=)["'`]?[A-Za-z.][\w.]*+["'`]?\s*=""")
 
 
 def read_sections(path: Path, records: bool) -> list[Any]:
@@ -40,6 +41,8 @@ def read_sections(path: Path, records: bool) -> list[Any]:
     if suffix in (".csv", ".tsv", *WORKBOOK_SUFFIXES):
         return [read_table(path)]
     source = Source(read_text(path), str(path))
+    if _BLANK.fullmatch(source.text):
+        raise DataError(f"{path} is empty.")
     if suffix == ".json" or _JSON.match(source.text):
         return _parse_json(source, records)
     if suffix == ".r" or _ASSIGNMENT.match(source.text) or _DUMP.search(source.text):

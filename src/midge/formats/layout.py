@@ -17,8 +17,8 @@ class Layout:
     body: int
     #: The columns that hold numbers or times.
     value_columns: frozenset[int]
-    #: How well the rows make a table, to compare separators: larger is better.
-    fit: tuple[bool, float]
+    #: To compare separators: is there a header, are there several columns, the share of values.
+    fit: tuple[bool, bool, float]
 
 
 def find_layout(rows: list[list[str]]) -> Layout:
@@ -28,7 +28,7 @@ def find_layout(rows: list[list[str]]) -> Layout:
     if not block:
         widths = [sum(map(bool, row)) for row in rows]
         widest = widths.index(max(widths))
-        return Layout(widest, None, widest + 1, frozenset(), (False, 0.0))
+        return Layout(widest, None, widest + 1, frozenset(), (False, False, 0.0))
     columns = _column_kinds([kinds[row] for row in block])
     values = frozenset(column for column, kind in columns.items() if kind in _VALUES)
 
@@ -63,18 +63,26 @@ def find_layout(rows: list[list[str]]) -> Layout:
     if header is None and any(kinds[first][c] == "text" for c in values if c < len(rows[first])):
         header = first  # Some of the names are numbers, as in time,0.3,0.5.
 
-    cells = [kind for row in block for kind in kinds[row] if kind != "missing"]
-    share = sum(kind in _VALUES for kind in cells) / len(cells)
     if header is None:
         start = next((row for row in range(first) if is_data(row)), first)
-        return Layout(None, None, start, values, (False, share))
+        return Layout(None, None, start, values, (False, len(columns) > 1, _share(kinds[start:])))
     below = header + 1
-    has_units = below < len(rows) and _are_units(rows[below]) and "text" in kinds[below]
-    has_units = has_units and not is_data(below) and not set(kinds[below]) & set(_VALUES)
-    complete = len(rows[header]) > max(columns) or len(rows[header]) > 1
-    return Layout(
-        header, below if has_units else None, below + has_units, values, (complete, share)
-    )
+    has_units = below < len(rows) and _is_units_row(rows[below], kinds[below], rows[below + 1 :])
+    is_complete = len(rows[header]) > min(1, max(columns))
+    fit = (is_complete, len(columns) > 1, _share(kinds[below:]))
+    return Layout(header, below if has_units else None, below + has_units, values, fit)
+
+
+def _share(kinds: list[list[str]]) -> float:
+    cells = [kind for row in kinds for kind in row if kind != "missing"]
+    return sum(kind in _VALUES for kind in cells) / max(1, len(cells))
+
+
+def _is_units_row(row: list[str], kinds: list[str], later: list[list[str]]) -> bool:
+    if not _are_units(row) or set(kinds) & set(_VALUES):
+        return False
+    # Dashes mean "no unit", unless the table writes its missing values so.
+    return "text" in kinds or not any("-" in other for other in later)
 
 
 def _largest_block(rows: list[list[str]], kinds: list[list[str]]) -> list[int]:

@@ -71,7 +71,7 @@ def _rows(source: Source, start: int, width: int) -> tuple[np.ndarray, int]:
             wraps = len(cells) != width
         if cells and len(cells) != width and uneven is None:
             uneven = len(cells), Span(source, line_start, line_start + len(line.rstrip()))
-        if cells and wraps and 0 < len(values) % width < len(cells) and len(cells) % width:
+        if cells and wraps and 0 < len(values) % width < len(cells):
             wraps = False
         if end[0]:
             position = line_start + end.end()

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -20,7 +21,7 @@ from midge.formats.workbooks import WORKBOOK_SUFFIXES, read_sheet
 Row = tuple[int, list[str]]
 
 #: In order of preference. A space stands for any run of blanks, and NUL for a single column.
-_SEPARATORS = "\t;|, \0"
+_SEPARATORS = "\t;|,\0 "
 #: The header is looked for in this many rows, and fewer if they are very wide.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 400, 20_000
 _PLAIN_NUMBERS = re.compile(r"[-+0-9.eE]*")
@@ -125,6 +126,7 @@ def read_table(path: FilePath, sheet: str | None = None, need_header: bool = Tru
 def parse_table(text: str, name: str = "table", need_header: bool = True) -> Table:
     """Read a table from text, as `read_table` does from a file."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = ["" if line.startswith("```") else line for line in lines]
     if declared := re.fullmatch(r'"?sep=([\t;|,])"?[\t;|, ]*', lines[0]):
         lines[0], separator = "", declared[1]
     else:
@@ -138,10 +140,7 @@ def _find_separator(lines: list[str], name: str) -> str:
     fits = {}
     for separator in _SEPARATORS:
         if separator in sample or separator == "\0":
-            try:
-                rows = _sample(_split(lines, separator, name))
-            except DataError:
-                continue
+            rows = _sample(_split(lines, separator, name))
             wide = sum(len(row) > 1 for row in rows)
             if wide > 1 or wide == len(rows) > 0 or (separator == "\0" and rows):
                 fits[separator] = find_layout(rows).fit
@@ -182,12 +181,14 @@ def _filled(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _sample(rows: Iterable[Row]) -> list[list[str]]:
+    """The first rows, up to any broken quote: reading the whole table reports that."""
     sample, size = [], 0
-    for _, cells in islice(rows, _SAMPLE_ROWS):
-        sample.append(cells)
-        size += len(cells)
-        if size > _SAMPLE_CELLS and len(sample) > 20:
-            break
+    with suppress(DataError):
+        for _, cells in islice(rows, _SAMPLE_ROWS):
+            sample.append(cells)
+            size += len(cells)
+            if size > _SAMPLE_CELLS and len(sample) > 20:
+                break
     return sample
 
 
@@ -211,7 +212,7 @@ def _table(
         body = body[1:]
     starts_with_value = 0 in layout.value_columns
     body = [row for row in body if row[1] != named and not _is_comment(row[1], starts_with_value)]
-    footer = _take_footer(body, starts_with_value and len(named) > 1)
+    footer = _take_footer(body, len(named), starts_with_value)
     if not body:
         raise DataError(f"{name} has a header but no rows of data.")
 
@@ -245,12 +246,13 @@ def _is_comment(cells: list[str], starts_with_value: bool) -> bool:
     )
 
 
-def _take_footer(body: list[Row], starts_with_value: bool) -> list[list[str]]:
+def _take_footer(body: list[Row], width: int, starts_with_value: bool) -> list[list[str]]:
     """Removes the remarks and totals from the end of the rows."""
     end = len(body)
     while end > 1:
         cells = body[end - 1][1]
-        is_remark = starts_with_value and kind_of(cells[0]) == "text" and not any(cells[1:])
+        is_alone = not any(cells[1:]) and (starts_with_value or len(cells) == 1)
+        is_remark = width > 1 and is_alone and kind_of(cells[0]) == "text"
         if not is_remark and _label(cells) not in _SUMMARIES:
             break
         end -= 1

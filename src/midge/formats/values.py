@@ -1,5 +1,6 @@
 """Turns one Python, pandas or R value into an array of floats."""
 
+import re
 import sys
 from collections.abc import Mapping
 from decimal import Decimal
@@ -10,8 +11,10 @@ import numpy as np
 
 from midge.errors import DataError
 
-#: How R's JSON writers spell the numbers that JSON lacks.
-_WORDS = {"NA": np.nan, "NaN": np.nan, "Inf": np.inf, "-Inf": -np.inf}
+#: Numbers in quotes, which is how R's JSON writers spell those that JSON lacks.
+_NUMERIC_TEXT = re.compile(
+    r"NA|NaN|[-+]?(?:Inf|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)"
+)
 CODE_CATEGORIES = (
     "Code categories as the numbers 1, 2, ..., or as an R factor or a pandas Categorical."
 )
@@ -84,8 +87,8 @@ def _as_float(name: str, item: Any) -> float:
         except OverflowError:
             raise DataError(f"{name} holds a number too large for double precision.") from None
     if isinstance(item, str | bytes):
-        if item in _WORDS:
-            return _WORDS[str(item)]
+        if isinstance(item, str) and _NUMERIC_TEXT.fullmatch(item):
+            return float(item.replace("NA", "nan"))
         raise DataError(
             f"{name} holds the text {str(item)[:40]!r}, not a number. {CODE_CATEGORIES}"
         )

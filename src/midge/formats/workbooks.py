@@ -13,7 +13,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 def read_sheet(path: FilePath, sheet: str | None) -> list[tuple[int, list[str]]]:
     """The numbered rows of the sheet named, or else of the first that holds numbers."""
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     content = read_archive(path)
     with damaged(path, "spreadsheet"):
@@ -26,8 +26,10 @@ def read_sheet(path: FilePath, sheet: str | None) -> list[tuple[int, list[str]]]
                 f"{path} has no sheet {sheet}.{suggest(sheet, names)} It has {', '.join(names)}."
             )
         chosen: list = []
-        for name in names if sheet is None else [sheet]:
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        for name in shown if sheet is None else [sheet]:
+            cells = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            rows = cells.to_python(skip_empty_area=False)
             if any(isinstance(cell, int | float) for row in rows for cell in row):
                 chosen = rows
                 break
