@@ -74,6 +74,21 @@ def test_the_mode_and_the_maximum_likelihood(command):
     assert "Posterior mode" in command(f"{RUN} --optimize")
 
 
+def test_simulation_from_the_prior_and_the_posterior(command):
+    prior = command(f"{RUN} --simulate prior --json --out prior.csv")["parameters"]
+    assert (prior["mu"]["sd"], prior["y[3]"]["sd"]) == approx((1, 2**0.5), rel=0.05)
+    assert len(Path("prior.csv").read_text().splitlines()) == 4001
+    new = command(f"{RUN} --simulate posterior --json --out new.nc")["parameters"]
+    assert list(new) == [f"y[{i + 1}]" for i in range(len(Y))]
+    assert new["y[3]"]["mean"] == approx(Y.sum() / 13, abs=4 * new["y[3]"]["mcse_mean"])
+    assert new["y[3]"]["sd"] == approx((1 + 1 / 13) ** 0.5, rel=0.05)
+
+
+def test_predictions_from_an_unreliable_fit_are_unreliable(command):
+    tuning = "--method metropolis --option scale=0.001 --option adapt=False"
+    assert "NOT RELIABLE" in command(f"{RUN} {tuning} --simulate posterior", 3)
+
+
 def test_the_plan_and_initial_values(command):
     assert "mu" in command(f"{RUN} --plan")
     Path("a.R").write_text("mu <- -1")
@@ -100,6 +115,8 @@ def test_the_plan_and_initial_values(command):
         ("--ess nan", "positive"),
         ("--level 95", "between 0 and 1"),
         ("--resume", "needs the saved run"),
+        ("--plan --optimize", "only one of"),
+        ("--simulate prior --criteria loo", "an ordinary fit"),
         ("--seeed 1", "--seeed"),
     ],
 )

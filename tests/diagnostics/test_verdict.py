@@ -63,7 +63,7 @@ def test_short_runs_and_divergences_fail(random):
     draws = random.normal(size=(4, 1000))
     assert not judge(draws[:, :3]).reliable
     assert not judge(draws[:, :30]).reliable
-    assert judge(draws, divergent=draws > 3.5).reliable
+    assert judge(draws, divergent=abs(draws) < 0.0005).reliable
     assert "divergence" in judge(draws, divergent=draws > 2).reasons[0]
 
 
@@ -71,3 +71,14 @@ def test_importance_weights_need_both_ess_and_a_light_tail():
     assert judge_weights(1000, 0.5).reliable
     assert not judge_weights(30, 0.5).reliable
     assert not judge_weights(1000, 0.9).reliable
+
+
+def test_a_few_divergences_fail_only_if_they_lie_in_one_tail():
+    random = np.random.default_rng(1)
+    draws = random.normal(size=(4, 1000, 10))
+    scale = draws[:, :, 3]
+    verdict = judge(draws, divergent=scale <= np.sort(scale, axis=None)[2])
+    assert verdict.parameters == ["x[4]"]
+    assert "3 of the 4,000 draws ended in a divergence" in verdict.reasons[0]
+    scattered = [random.permutation(4000).reshape(4, 1000) < 3 for _ in range(40)]
+    assert sum(not judge(draws, divergent=flags) for flags in scattered) <= 2

@@ -78,6 +78,8 @@ def test_a_crashed_run_resumes_to_the_same_draws(model, tmp_path, iterations, go
             checkpoint=midge.Checkpoint(path, 0), progress=crash_after(iterations), **settings
         )
     assert "stopped early" in midge.load(path).notes[0]
+    with pytest.raises(midge.SettingError, match="holds an unfinished run"):
+        model.sample(checkpoint=path)
     assert_same_draws(midge.resume(path), model.sample(**settings))
     assert not midge.load(path).notes
 

@@ -43,9 +43,10 @@ class Sampling:
     method
         auto, gibbs, nuts, metropolis, sir, imis or laplace.
     option
-        A tuning setting of the method, as NAME=VALUE; may be repeated. nuts: target_acceptance,
-        max_depth, metric. metropolis: proposal, scale, adapt, start_at_mode. sir: samples. imis:
-        initial, batch, resamples, max_rounds. laplace: corrected, df, starts, samples.
+        A tuning setting of the method, as NAME=VALUE; may be repeated. auto, gibbs and nuts:
+        target_acceptance, max_depth, metric, integrate, exact, updates. metropolis: proposal,
+        scale, adapt, start_at_mode. sir: samples. imis: initial, batch, resamples, max_rounds.
+        laplace: corrected, df, starts, samples. The last three: target_ess, max_samples.
     checkpoint
         Save the run here as it goes (default: the netCDF file of --out).
     checkpoint_seconds

@@ -1,6 +1,8 @@
 """``midge run``: fit a BUGS or JAGS model."""
 
 import re
+import secrets
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,12 +16,15 @@ from midge.errors import SettingError
 
 if TYPE_CHECKING:
     from midge.inference.optimization import Optimum
+    from midge.model import Model
+    from midge.posterior import Posterior
 
 Files = Annotated[list[Path] | None, Parameter(consume_multiple=True)]
 Words = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 #: Unknowns of up to this many elements are kept unasked, because the DIC needs them all.
 _FEW_UNKNOWNS = 1000
+_PRIOR_DRAWS = 4000
 
 
 def run(
@@ -33,6 +38,7 @@ def run(
     plan: bool = False,
     optimize: bool = False,
     maximum_likelihood: bool = False,
+    simulate: Literal["prior", "posterior"] | None = None,
     sampling: Sampling = SAMPLING,
     output: Output = OUTPUT,
 ) -> int:
@@ -55,49 +61,89 @@ def run(
     optimize
         Find the posterior mode and its standard errors, and do not sample.
     maximum_likelihood
-        As --optimize, leaving out the priors.
+        As --optimize, leaving out the priors. Random effects are maximised, not integrated out.
+    simulate
+        Draw every node from the prior, or new observations from the posterior.
     """
     import midge
-    from midge.formats import read_inits
 
     output.check([model, *(data or []), *(inits or [])])
-    compiled = midge.Model(model, data, dialect)
-    if plan or optimize or maximum_likelihood:
-        if output.out or output.report or output.plot:
-            raise SettingError(
-                "--out, --report and --plot need draws, and this command takes none."
-            )
-        if not plan:
-            return _show_optimum(
-                compiled.optimize(not maximum_likelihood, inits, sampling.seed or 0),
-                not maximum_likelihood,
-                output,
-            )
+    jobs = [plan, optimize, maximum_likelihood, simulate]
+    if sum(map(bool, jobs)) > 1:
+        raise SettingError("Give only one of --plan, --optimize, --maximum-likelihood, --simulate.")
+    if any(jobs) and (output.criteria or sampling.resume or sampling.checkpoint):
+        raise SettingError("--criteria, --checkpoint and --resume apply only to an ordinary fit.")
+    if any(jobs) and not simulate and (output.out or output.report or output.plot):
+        raise SettingError("--out, --report and --plot need draws, and this command takes none.")
+    compiled, names = midge.Model(model, data, dialect), split_names(monitor) or None
+    if plan:
         text = str(compiled.plan((sampling.method or "auto").lower(), **sampling.tuning()))
         print_json({"plan": text}) if output.json else print(text)
         return DONE
+    if optimize or maximum_likelihood:
+        optimum = compiled.optimize(optimize, inits, sampling.seed or 0)
+        return _show_optimum(optimum, optimize, names, output)
+    if simulate == "prior":
+        return show(_simulate_prior(compiled, names, sampling), output)
+    if simulate:
+        fit = _sample(compiled, None, inits, sampling, Output())
+        return show(_simulate_posterior(fit, names), output)
+    return show(_sample(compiled, names, inits, sampling, output), output)
 
-    arguments = sampling.arguments(output)
-    starts = read_inits(inits)
+
+def _sample(
+    model: "Model",
+    shown: list[str] | None,
+    inits: list[Path] | None,
+    sampling: Sampling,
+    output: Output,
+) -> "Posterior":
+    from midge.formats import read_inits
+
+    arguments, starts, kept = sampling.arguments(output), read_inits(inits), shown
     if len(starts) > 1:
         arguments.setdefault("chains", len(starts))
-    shown = kept = _split(monitor) or None
-    if shown and sum(prod(compiled.shapes[name]) for name in compiled.unknowns) <= _FEW_UNKNOWNS:
+    if shown and sum(prod(model.shapes[name]) for name in model.unknowns) <= _FEW_UNKNOWNS:
         # A target ESS applies to all that is monitored, so it must meet no extras.
-        kept = shown if sampling.ess else list(dict.fromkeys([*shown, *compiled.unknowns]))
-    posterior = compiled.sample(monitor=kept, inits=starts or None, **arguments)
-    if kept != shown:
-        extras = set(kept or []) - set(shown or [])
-        posterior = posterior.select([name for name in posterior if name not in extras])
-    return show(posterior, output)
+        kept = shown if sampling.ess else list(dict.fromkeys([*shown, *model.unknowns]))
+    posterior = model.sample(monitor=kept, inits=starts or None, **arguments)
+    if kept == shown:
+        return posterior
+    extras = set(kept or []) - set(shown or [])
+    return posterior.select([name for name in posterior if name not in extras])
 
 
-def _split(words: list[str] | None) -> list[str]:
+def _simulate_prior(model: "Model", names: list[str] | None, sampling: Sampling) -> "Posterior":
+    from midge.posterior import Posterior
+    from midge.record import Record
+
+    seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
+    draws = _PRIOR_DRAWS if sampling.draws is None else sampling.draws
+    nodes = {name: node[None] for name, node in model.simulate(names, None, draws, seed).items()}
+    notes = ["These draws come from the prior; the observations were not used."]
+    return Posterior(Record(nodes, "simulation", seed, notes=notes))
+
+
+def _simulate_posterior(fit: "Posterior", names: list[str] | None) -> "Posterior":
+    """A replicate of the observations for each draw, which is as reliable as the fit."""
+    from midge.posterior import Posterior
+
+    predicted = fit.predict(names, fit.chains * fit.draws, fit.record.seed)
+    nodes = {
+        name: node.reshape(fit.chains, fit.draws, *node.shape[1:])
+        for name, node in predicted.items()
+    }
+    notes = [*fit.record.notes, "These draws come from the posterior predictive distribution."]
+    problems = fit.verdict.reasons
+    return Posterior(replace(fit.record, nodes=nodes, per_draw={}, problems=problems, notes=notes))
+
+
+def split_names(words: list[str] | None) -> list[str]:
     """Names separated by commas or spaces, outside brackets."""
     return list(dict.fromkeys(re.findall(r"(?:\[[^\]]*\]|[^\s,;])+", " ".join(words or []))))
 
 
-def _show_optimum(optimum: "Optimum", prior: bool, output: Output) -> int:
+def _show_optimum(optimum: "Optimum", prior: bool, names: list[str] | None, output: Output) -> int:
     import numpy as np
 
     from midge.posterior import tables
@@ -107,10 +153,11 @@ def _show_optimum(optimum: "Optimum", prior: bool, output: Output) -> int:
         name: np.stack([value, optimum.standard_errors[name]])[None]
         for name, value in optimum.values.items()
     }
-    elements = Elements.of(both)
+    elements = Elements.of(both).pick(names)
     estimates, errors = elements.draws[0]
     reasons = []
     if not optimum.converged:
+        errors = np.full_like(errors, np.nan)  # curvature means nothing away from a maximum
         reasons.append(
             "The search found no maximum. It may lie on a bound, or the data may not determine "
             "every parameter. Sample the posterior instead."

@@ -21,7 +21,7 @@ from midge.errors import DataError
 RHAT_SUSPECT = 1.01
 RHAT_CERTAIN = 1.06
 ENOUGH_ESS = 400
-DIVERGENT_SHARE = 0.0025
+DIVERGENT_SHARE = 0.001
 _FALSE_ALARMS = 0.005
 _ESS_NOISE = 0.17  # the relative sd of an estimated ESS near ENOUGH_ESS
 _NEARLY_ALWAYS = 0.95
@@ -82,14 +82,36 @@ def judge(
     if length < ranks.FEWEST_DRAWS:
         return Verdict([f"{length} draws a chain are too few to judge. Take at least 1,000."])
     verdict = _judge_chains(matrix, labels, summary or ranks.summarize(matrix))
-    share = 0.0 if divergent is None else float(np.mean(np.asarray(divergent) > 0))
-    if share > DIVERGENT_SHARE:
-        verdict.reasons.append(
-            f"{share:.1%} of the draws ended in a divergence, so part of the posterior was missed. "
-            "Raise the target acceptance rate, give scale parameters priors that keep them from "
-            "zero, or try the method gibbs."
-        )
+    if divergent is not None and (flags := np.ravel(divergent) > 0).any():
+        edges = labels[_diverge_in_a_tail(matrix, flags)].tolist()
+        if edges or flags.mean() > DIVERGENT_SHARE:
+            where = f", mostly in a tail of {list_names(edges)}" if edges else ""
+            verdict.parameters += [name for name in edges if name not in verdict.parameters]
+            verdict.reasons.append(
+                f"{flags.sum():,} of the {flags.size:,} draws ended in a divergence{where}, so "
+                "part of the posterior was missed. Raise the target acceptance rate, give scale "
+                "parameters priors that keep them from zero, or try the method gibbs."
+            )
     return verdict
+
+
+def _diverge_in_a_tail(matrix: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """The elements whose divergent draws lie further out than chance allows (Fisher's method).
+
+    Even a few divergences mean bias if they mark an edge that the sampler cannot pass.
+    """
+
+    def kernel(block: np.ndarray) -> Columns:
+        draws = pooled(block)
+        scores = np.zeros(len(draws))
+        for row, (ordered, marked) in enumerate(zip(np.sort(draws), draws[:, flags], strict=True)):
+            below = np.searchsorted(ordered, marked, "right")
+            above = len(ordered) - np.searchsorted(ordered, marked, "left")
+            scores[row] = max(-2 * np.log(side / len(ordered)).sum() for side in (below, above))
+        return {"score": scores}
+
+    limit = _chi_square_limit(2 * int(flags.sum()), _FALSE_ALARMS / matrix.shape[2])
+    return elementwise(kernel, matrix)["score"] > limit
 
 
 def judge_weights(ess: float, shape: float | None) -> Verdict:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -227,5 +227,5 @@ def to_arviz(groups: Mapping[str, Mapping[str, np.ndarray]]) -> Any:
     if find_spec("arviz") and version("arviz").startswith("0."):
         import arviz
 
-        return arviz.InferenceData(**datasets)
+        return cast(Any, arviz).InferenceData(**datasets)
     return xr.DataTree.from_dict(datasets)

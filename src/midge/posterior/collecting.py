@@ -76,6 +76,8 @@ def collect(
         if saved.goal and saved.goal["ess"] == ess and saved.goal["draws"]:
             # A search for an ESS goes on to the end of the stage that it was in.
             goal["draws"] = max(saved.goal["draws"], draws or 0) if ess else draws
+    elif archive.is_netcdf(checkpoint.path):
+        _protect_unfinished(checkpoint.path, run)
     saver = _Saver(run, checkpoint, goal)
     run.on_chunk = saver.save_if_due
     try:
@@ -86,8 +88,23 @@ def collect(
     return posterior
 
 
+def _protect_unfinished(path: PathLike, run: Run) -> None:
+    """Forgetting to resume must not cost the work that the checkpoint holds."""
+    try:
+        saved = archive.read(path)
+    except Error:
+        return
+    if saved.goal and not _changed_inputs(saved, run):
+        raise SettingError(
+            f"{path} holds an unfinished run of this model and data. Resume it, or delete it to "
+            "start afresh."
+        )
+
+
 def restore(run: Run, saved: archive.Archive) -> None:
     """Put a freshly started run where a saved one stopped."""
+    if not saved.state:
+        raise SettingError("The run was saved without its sampler's state, so it cannot go on.")
     nodes = saved.record.nodes | saved.unreported
     try:
         if run.snapshot().keys() != saved.state.keys():
@@ -169,15 +186,23 @@ def _difference(saved: archive.Archive, run: Run) -> str:
     """What keeps a saved run from being this one, if anything."""
     if not saved.state:
         return "it holds no sampler state, because it was thinned or came without a model"
-    model = run.model
-    if saved.source != model.source:
-        return "the model text has changed"
-    for name in sorted({*saved.data, *model.data}):
-        both = name in saved.data and name in model.data
-        if not (both and np.array_equal(saved.data[name], model.data[name], equal_nan=True)):
-            return f"the data {name} have changed"
+    if changed := _changed_inputs(saved, run):
+        return changed
     for key in sorted({*saved.settings, *run.settings} - _FREE_SETTINGS):
         before, now = (archive.to_json(side.get(key)) for side in (saved.settings, run.settings))
         if json.loads(before, parse_constant=str) != json.loads(now, parse_constant=str):
             return f"{key} was {before[:60]}, and is now {now[:60]}"
+    return ""
+
+
+def _changed_inputs(saved: archive.Archive, run: Run) -> str:
+    model = run.model
+    if saved.source != model.source:
+        return "the model text has changed"
+    if saved.dialect != model.dialect:
+        return "the dialect has changed"
+    for name in sorted({*saved.data, *model.data}):
+        both = name in saved.data and name in model.data
+        if not (both and np.array_equal(saved.data[name], model.data[name], equal_nan=True)):
+            return f"the data {name} have changed"
     return ""

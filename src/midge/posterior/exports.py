@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def inert(text: str) -> str:
+    """A user's text, which a spreadsheet must not run as a formula."""
+    return "'" * text.startswith(_FORMULA_STARTS) + text
+
+
 def write_csv(posterior: "Posterior", path: PathLike) -> None:
-    # Names from someone's CODA file must not run as formulas in a spreadsheet.
-    names = ["'" * name.startswith(_FORMULA_STARTS) + name for name in posterior.elements.names]
+    names = map(inert, posterior.elements.names)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["chain", "draw", *names])
