@@ -146,7 +146,7 @@ def _weight_and_rest(addend: Expr) -> tuple[Expr, Expr]:
 def _is_worth_storing(value: Expr, cells: np.ndarray) -> bool:
     # The outermost function is often a link, which costs nothing once it meets its density.
     inner = value.args if value.op in ("exp", "ilogit", "phi") else [value]
-    if not any(is_costly(expr) and expr.varies for expr in walk(inner)):
+    if not any((is_costly(expr) or expr.op == "sqrt") and expr.varies for expr in walk(inner)):
         return False
     return len(cells) >= _SHARED * len(segments.distinct(cells))
 

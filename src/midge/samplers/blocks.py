@@ -8,7 +8,6 @@ import numpy as np
 
 from midge.codegen.copying import pack, stretches
 from midge.codegen.program import Machine, Program, Scratch
-from midge.ir.segments import concatenated
 from midge.native.builder import Buffer, when
 from midge.samplers.free import FreeBlock, define_steps
 from midge.samplers.update import Sweep, Update
@@ -22,12 +21,7 @@ class BlockUpdate(Update):
     def __init__(self, block: FreeBlock, alone: bool, traced: int) -> None:
         """``alone`` says that no other update moves anything; ``traced`` limits the rows kept."""
         self.block, self.cells, self.alone = block, block.cells, alone
-        # For each centred node: its value, its prior mean and the log of its prior sd.
-        watched = [
-            concatenated([getattr(c, part) for c in block.centrings])
-            for part in ("cells", "mean", "log_sd")
-        ]
-        self._traced_cells = np.concatenate([block.coordinates, *watched])
+        self._traced_cells = np.concatenate([block.coordinates, block.centring.watched])
         self._width = len(self._traced_cells) + block.dimension
         self._capacity = max(_FEWEST_ROWS, min(traced, _TRACE_CELLS // self._width))
         self._trace = Scratch(np.zeros(self._capacity * self._width), persistent=True)
@@ -39,9 +33,7 @@ class BlockUpdate(Update):
     def define(self, program: Program) -> None:
         self.inward = define_steps(program, self.block.inward)
         self.outward = define_steps(program, self.block.outward)
-        self._watch = define_steps(
-            program, [step for c in self.block.centrings for step in c.watch]
-        )
+        self.watch = define_steps(program, self.block.centring.watch)
 
     def emit_trace(self, sweep: Sweep, gradient: Buffer) -> None:
         frame = sweep.frame
@@ -51,7 +43,7 @@ class BlockUpdate(Update):
             with when(
                 (counts[0] % counts[2]).equals(0) & (counts[1] < frame.number(self._capacity))
             ):
-                frame.call(self._watch)
+                frame.call(self.watch)
                 row = frame.scratch(self._trace).view(counts[1] * frame.number(self._width))
                 pack(gradient, row, frame.scratch(self._whole))
                 pack(
@@ -63,10 +55,7 @@ class BlockUpdate(Update):
 
     @property
     def own_cells(self) -> list[np.ndarray]:
-        return [
-            self.block.coordinates,
-            *(cells for c in self.block.centrings for cells in (c.weight, c.offset)),
-        ]
+        return [self.block.coordinates, self.block.centring.strength, self.block.centring.pull]
 
     def open_window(self, machines: Sequence[Machine], length: int) -> None:
         for machine in machines:

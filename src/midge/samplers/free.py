@@ -16,10 +16,10 @@ from midge.graph.inline import inlined
 from midge.graph.nodes import NO_BOUNDS, Nodes, free_nodes
 from midge.graph.schedule import Order, descendants, schedule
 from midge.ir.pieces import Terms
-from midge.ir.reads import cells_of, reads_in
 from midge.ir.workspace import Workspace
 from midge.native.builder import give
-from midge.samplers.transforms import Centring, Mapping, add_centring, coordinate_count
+from midge.samplers.centring import add_centring, has_funnel, joined
+from midge.samplers.transforms import Mapping, coordinate_count
 
 
 class FreeBlock:
@@ -35,18 +35,19 @@ class FreeBlock:
         self.base = memory.allocate(padded_length(self.dimension))
         self.coordinates = self.base + np.arange(self.dimension)
         self._mapping = mapping = Mapping(Workspace(memory), Workspace(memory), [])
-        self.centrings: list[Centring] = []
+        centrings = []
         moving = memory.mask(self.cells)
         self._refresh = descendants(graph.order, moving)
         for part, free in zip(
             nodes, np.split(self.coordinates, np.cumsum(counts)[:-1]), strict=False
         ):
-            if centring and _has_moving_scale(part, moving):
-                self.centrings.append(add_centring(mapping, part, free))
+            if centring and has_funnel(part, moving):
+                centrings.append(add_centring(mapping, part, free))
             elif len(free):
                 mapping.add(part, free)
             else:  # a simplex with one element that is not fixed at zero
                 mapping.outward.assign(part.cells[~memory.known[part.cells]], part.total + 1.0)
+        self.centring = joined(centrings)
         others = [
             *graph.without(self.cells).nodes,
             free_nodes(self.coordinates, NO_BOUNDS, False, None),
@@ -92,9 +93,3 @@ def define_steps(program: Program, order: Order) -> str:
     with program.function("steps") as frame:
         emit_order(frame, order)
     return frame.name
-
-
-def _has_moving_scale(nodes: Nodes, moving: np.ndarray) -> bool:
-    if nodes.family != "dnorm" or nodes.bounds != NO_BOUNDS:
-        return False
-    return any(moving[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[1:]))

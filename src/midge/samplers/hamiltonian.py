@@ -13,7 +13,6 @@ import numpy as np
 
 from midge.codegen.gradient import ADJOINT
 from midge.codegen.program import Machine, Program, Scratch, padded_length
-from midge.ir.segments import concatenated
 from midge.native.builder import when
 from midge.samplers import nuts
 from midge.samplers.blocks import BlockUpdate, centred_rows
@@ -41,7 +40,7 @@ class Hamiltonian(BlockUpdate):
         self._proposes = may_propose and alone and dimension <= _MOST_PROPOSED
         self.label = (
             "NUTS"
-            + ", partly non-centred" * bool(block.centrings)
+            + ", partly non-centred" * bool(len(block.centring.cells))
             + ", or fitted proposals if cheaper" * self._proposes
         )
         self._tuning = Scratch(np.zeros(len(Tuning)), persistent=True)
@@ -111,9 +110,8 @@ class Hamiltonian(BlockUpdate):
 
     def begin(self, machines: Sequence[Machine], options: NutsOptions) -> None:
         for machine in machines:
-            for centring in self.block.centrings:
-                machine.state[centring.weight] = 0.5
-                machine.state[centring.offset] = 0.5 * machine.state[centring.cells]
+            machine.call(self.watch)
+            self.block.centring.begin(machine.state)
             machine.call(self.inward)
             machine.call(self._density_and_gradient)
             slopes = np.nan_to_num(
@@ -146,7 +144,7 @@ class Hamiltonian(BlockUpdate):
             _restart_step(tuning, step)
             tuning[[Tuning.TRANSITIONS, Tuning.LEAPFROGS, Tuning.DIVERGENCES]] = 0
             if window.progress >= _EARLY:
-                tuning[Tuning.MAX_DEPTH] = options.max_depth
+                tuning[Tuning.MAX_DEPTH], tuning[Tuning.DIVIDES] = options.max_depth, True
 
     def _learn_shape(
         self,
@@ -160,7 +158,7 @@ class Hamiltonian(BlockUpdate):
         if window.progress < _EARLY:  # the first half is still on its way in
             trace = trace[:, trace.shape[1] // 3 :]
         gradients, draws = trace[:, :, :dimension], trace[:, :, dimension : 2 * dimension]
-        if self.block.centrings and window.progress <= _LAST_CENTRING:
+        if len(self.block.centring.cells) and window.progress <= _LAST_CENTRING:
             self._recentre(machines, draws, gradients, trace[:, :, 2 * dimension :])
         fallback = machines[0].scratch[self._metric][:dimension].copy()
         had_directions = machines[0].scratch[self._tuning][Tuning.RANK] > 0
@@ -195,26 +193,11 @@ class Hamiltonian(BlockUpdate):
         gradients: np.ndarray,
         watched: np.ndarray,
     ) -> None:
-        """Set each weight to the prior's share of the precision, and restate the trace to match."""
-        free, weights, offsets = (
-            concatenated([getattr(c, part) for c in self.block.centrings])
-            for part in ("free", "weight", "offset")
+        columns = self.block.centring.free - self.block.base
+        draws[:, :, columns], gradients[:, :, columns] = self.block.centring.learn(
+            [m.state for m in machines], draws[:, :, columns], gradients[:, :, columns], watched
         )
-        columns, old = free - self.block.base, machines[0].state[weights]
-        values, means, log_sds = np.split(watched, 3, axis=2)
-        with np.errstate(all="ignore"):
-            # The variance of a gradient is the expected precision, here in units of the prior's.
-            new = 1 / (gradients[:, :, columns] * np.exp((1 - old) * log_sds)).var(axis=(0, 1))
-            new = np.clip(np.where(np.isfinite(new), new, old), 0, 1)
-            scale = np.exp(new * log_sds)
-            offset = np.average(values - new * means, axis=(0, 1), weights=scale**-2)
-            restated = (values - offset - new * means) / scale
-        if not np.isfinite(restated).all():
-            return
-        draws[:, :, columns] = restated
-        gradients[:, :, columns] *= np.exp((new - old) * log_sds)
         for machine in machines:
-            machine.state[weights], machine.state[offsets] = new, offset
             machine.call(self.inward)
             machine.scratch[self._tuning][Tuning.IS_CURRENT] = 0
 

@@ -1,26 +1,25 @@
 """One transition of the no-U-turn sampler, as a native routine that works for any model.
 
 Multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017), without recursion: finished subtrees
-wait on a stack and merge like the carries of a binary counter. Momenta live in the whitened space
-of the metric A = D (I + U S U'), which is diagonal, low-rank or dense by the columns of U.
+wait on a stack and merge like the carries of a binary counter.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from midge.native.arithmetic import bit_and, integer, is_finite, minimum, real, select, sqrt
-from midge.native.builder import Buffer, Variable, call, lanes, loop, repeat, sum_lanes, when
+from midge.native.builder import Buffer, Variable, call, lanes, repeat, sum_lanes, when
 from midge.native.expr import Expr, Like
 from midge.native.maths import exp
 from midge.native.random import Random
 from midge.native.routine import Int, Reals, Routine
+from midge.samplers.leapfrog import PATH_VECTORS, NativeMetric, Path, copy
 
 DEEPEST = 15
 #: The vectors of working memory: see ``transition``.
-WORK_VECTORS = 8 + 3 * (DEEPEST + 2)
+WORK_VECTORS = PATH_VECTORS + 5 + 3 * (DEEPEST + 2)
 _DIVERGENCE = 1000.0
 
 
@@ -30,6 +29,8 @@ class Tuning(IntEnum):
     STEP = 0
     MAX_DEPTH = auto()
     RANK = auto()
+    #: Whether a step that goes wrong may be taken again in parts.
+    DIVIDES = auto()
     TARGET = auto()
     # Dual averaging of the step size.
     COUNT = auto()
@@ -45,40 +46,10 @@ class Tuning(IntEnum):
     DIVERGENCES = auto()
 
 
-def _copy(length: Expr, *pairs: tuple[Buffer, Buffer]) -> None:
-    with lanes(length) as i:
-        for target, source in pairs:
-            target[i] = source[i]
-
-
 def _swap(length: Expr, *pairs: tuple[Buffer, Buffer]) -> None:
     with lanes(length) as i:
         for a, b in pairs:
             a[i], b[i] = b[i], a[i]
-
-
-@dataclass(frozen=True)
-class _Metric:
-    """``values`` holds D, then the diagonal of S, then the columns of U, each as one vector."""
-
-    values: Buffer
-    length: Expr
-    rank: Expr
-
-    def correct(self, out: Buffer, source: Buffer) -> None:
-        """out += U S U' source. The columns are orthogonal, so the two may be one buffer."""
-        with loop(self.rank) as k:
-            column, along = self.values.view((k + 2) * self.length), Variable(0.0, vector=True)
-            with lanes(self.length) as i:
-                along.value += column[i] * source[i]
-            weight = sum_lanes(along.value) * self.values[self.length + k]
-            with lanes(self.length) as i:
-                out[i] += weight * column[i]
-
-    def whiten(self, force: Buffer, gradient: Buffer, spare: Buffer) -> None:
-        with lanes(self.length) as i:
-            force[i] = spare[i] = self.values[i] * gradient[i]
-        self.correct(force, spare)
 
 
 def _merge(length: Expr, left: Buffer, right: Buffer) -> Expr:
@@ -139,76 +110,64 @@ def transition(
     adapting: Int,
 ) -> None:
     """Move ``position``; ``density(frame, 0)`` reads it there and fills ``gradient``."""
-    random, metric = Random(generator), _Metric(metric_values, length, integer(tuning[Tuning.RANK]))
-    momentum, force, spare, far_position, far_force, kept, offered, offered_gradient, stack = (
-        work.view(k * length) for k in range(9)
+    random = Random(generator)
+    metric = NativeMetric(metric_values, length, integer(tuning[Tuning.RANK]))
+    path = Path(metric, lambda: call(density, frame, 0), position, gradient, work)
+    momentum, force = path.momentum, path.force
+    far_position, far_force, kept, offered, offered_gradient, stack = (
+        work.view((PATH_VECTORS + k) * length) for k in range(6)
     )
     with when(tuning[Tuning.IS_CURRENT].equals(0)):
         tuning[Tuning.DENSITY] = call(density, frame, 0)
-        _copy(length, (kept_gradient, gradient))
+        copy(length, (kept_gradient, gradient))
     random.fill_normal(momentum, dimension)
-    metric.whiten(force, kept_gradient, spare)
+    path.feel(kept_gradient)
     kinetic = Variable(0.0, vector=True)
     with lanes(length) as i:
         far_position[i] = kept[i] = position[i]
         far_force[i] = force[i]
         stack[i] = stack[i + length] = stack[i + 2 * length] = momentum[i]
         kinetic.value += momentum[i] * momentum[i]
-    start_energy = 0.5 * sum_lanes(kinetic.value) - tuning[Tuning.DENSITY]
+    path.energy.value = start_energy = 0.5 * sum_lanes(kinetic.value) - tuning[Tuning.DENSITY]
 
-    step, total_weight, offered_density = (
-        Variable(tuning[Tuning.STEP]),
-        Variable(1.0),
-        Variable(0.0),
-    )
-    leapfrogs, judged, accepted = Variable(0.0), Variable(0.0), Variable(0.0)
+    step, far_energy = Variable(tuning[Tuning.STEP]), Variable(start_energy)
+    total_weight, offered_density = Variable(1.0), Variable(0.0)
+    judged, accepted = Variable(0.0), Variable(0.0)
     stopped, divergent = Variable(False), Variable(False)
+    may_divide = tuning[Tuning.DIVIDES] > 0
     with repeat(integer(tuning[Tuning.MAX_DEPTH])) as doubling:
         with when(random.uniform() < 0.5):  # turn round, and grow the other end
             step.value = -step.value
-            _swap(
-                length,
-                (position, far_position),
-                (force, far_force),
-                (stack.view(length), stack.view(2 * length)),
-            )
-            _copy(length, (momentum, stack.view(2 * length)))
+            path.energy.value, far_energy.value = far_energy.value, path.energy.value
+            first, last = stack.view(length), stack.view(2 * length)
+            _swap(length, (position, far_position), (force, far_force), (first, last))
+            copy(length, (momentum, last))
         size, weight, top = step.value, Variable(0.0), Variable(0)
         with repeat(integer(1) << doubling.index) as leaf:
-            with lanes(length) as i:
-                momentum[i] = spare[i] = momentum[i] + 0.5 * size * force[i]
-            metric.correct(spare, momentum)
-            with lanes(length) as i:
-                position[i] += size * metric_values[i] * spare[i]
-            log_density = call(density, frame, 0)
-            metric.whiten(force, gradient, spare)
-            top.value += 1
-            newest = stack.view(3 * length * top.value)
-            kinetic.value = real(0)
-            with lanes(length) as i:
-                moved = momentum[i] + 0.5 * size * force[i]
-                momentum[i] = newest[i] = newest[i + length] = newest[i + 2 * length] = moved
-                kinetic.value += moved * moved
-            error = 0.5 * sum_lanes(kinetic.value) - log_density - start_energy
-            leapfrogs.value += 1
+            path.step(size, may_divide)
+            log_density, error = path.log_density.value, path.energy.value - start_energy
             # Leaving the support ends the path, but says nothing about the size of a later step.
             at_wall = ~is_finite(log_density)
-            judged.value += real(~at_wall | (leapfrogs.value < 2))
-            stopped.value = ~((error < _DIVERGENCE) & is_finite(log_density))
-            divergent.value = stopped.value & ~at_wall
+            judged.value += real(~at_wall | judged.value.equals(0))
+            has_soared = ~(error < _DIVERGENCE) & ~path.is_broken.value
+            stopped.value = path.is_broken.value | has_soared | at_wall
+            divergent.value = (path.is_divergent.value | has_soared) & ~at_wall
             leaf.stop_if(stopped.value)
+            top.value += 1
+            newest = stack.view(3 * length * top.value)
+            copy(length, *((newest.view(k * length), momentum) for k in range(3)))
             leaf_weight = exp(minimum(-error, 500.0))
-            accepted.value += minimum(leaf_weight, 1.0)
+            accepted.value += select(path.was_divided.value, 0.0, minimum(leaf_weight, 1.0))
             weight.value += leaf_weight
             with when(random.uniform() * weight.value < leaf_weight):
-                _copy(length, (offered, position), (offered_gradient, gradient))
+                copy(length, (offered, position), (offered_gradient, gradient))
                 offered_density.value = log_density
             # The last carry joins the new subtree to the path, which is the bottom of the stack.
             with repeat(doubling.index + 1) as carry:
                 is_whole = carry.index.equals(doubling.index)
                 carry.stop_if(~is_whole & bit_and(leaf.index >> carry.index, 1).equals(0))
                 with when(is_whole & (random.uniform() * total_weight.value < weight.value)):
-                    _copy(length, (kept, offered), (kept_gradient, offered_gradient))
+                    copy(length, (kept, offered), (kept_gradient, offered_gradient))
                     tuning[Tuning.DENSITY] = offered_density.value
                 top.value -= 1
                 below = stack.view(3 * length * top.value)
@@ -218,15 +177,15 @@ def transition(
         doubling.stop_if(stopped.value)
         total_weight.value += weight.value
 
-    _copy(length, (position, kept))
+    copy(length, (position, kept))
     acceptance = accepted.value / select(judged.value > 0, judged.value, math.inf)
     reports[0] += real(divergent.value)
     reports[1] += real(~stopped.value)
     reports[2] = acceptance
-    reports[3] += leapfrogs.value
+    reports[3] += path.evaluations.value
     tuning[Tuning.IS_CURRENT] = 1.0
     tuning[Tuning.TRANSITIONS] += 1
-    tuning[Tuning.LEAPFROGS] += leapfrogs.value
+    tuning[Tuning.LEAPFROGS] += path.evaluations.value
     tuning[Tuning.DIVERGENCES] += real(divergent.value)
     with when(adapting):
         _adapt_step(tuning, acceptance)

@@ -9,7 +9,7 @@ import numpy as np
 
 from midge.graph.nodes import Nodes
 from midge.ir import segments
-from midge.ir.pieces import Assign, Terms
+from midge.ir.pieces import Terms
 from midge.ir.reads import load
 from midge.ir.tensor import Tensor
 from midge.ir.workspace import Workspace
@@ -163,35 +163,3 @@ def _positive_definite(mapping: Mapping, nodes: Nodes, free: np.ndarray) -> None
     mapping.inward.assign(
         free, select(constant(on_diagonal[lower]), log(pivot), found.take(lower) / pivot)
     )
-
-
-@dataclass(frozen=True)
-class Centring:
-    """Normal nodes as x = offset + w mean + sd^w u: centred at w = 0 and non-centred at w = 1.
-
-    The best w is the prior's share of a node's precision (Papaspiliopoulos, Roberts and Skold
-    2007). It lives in the state with the offset, so that warm-up can tune each node's own.
-    """
-
-    cells: np.ndarray
-    free: np.ndarray
-    weight: np.ndarray
-    offset: np.ndarray
-    #: Cells that ``watch`` fills for warm-up to read.
-    mean: np.ndarray
-    log_sd: np.ndarray
-    watch: list[Assign]
-
-
-def add_centring(mapping: Mapping, nodes: Nodes, free: np.ndarray) -> Centring:
-    weight, offset, means, log_sds = (
-        mapping.outward.memory.new_cells(nodes.count) for _ in range(4)
-    )
-    mean, precision = nodes.arguments
-    log_sd = -0.5 * log(precision)
-    shift, log_scale = load(offset) + load(weight) * mean, load(weight) * log_sd
-    mapping.outward.assign(nodes.cells, shift + exp(log_scale) * load(free))
-    mapping.inward.assign(free, (load(nodes.cells) - shift) * exp(-log_scale))
-    mapping.add_jacobian(nodes.cells, log_scale)
-    watch = [Assign(means, (mean,)), Assign(log_sds, (log_sd,))]
-    return Centring(nodes.cells, free, weight, offset, means, log_sds, watch)

@@ -1,0 +1,102 @@
+"""Takes the funnel out of random effects, by standardising each given its prior.
+
+The rest of the density is approximated, in each node x, by exp(pull x - strength x^2 / 2). With a
+normal prior that gives x a conditional mean and sd, and the coordinate is x in those units (Kleppe
+2019, "Dynamically rescaled Hamiltonian Monte Carlo"). It is non-centred where the prior is the
+stronger and centred where the data are, for every value of the prior's scale. Warm-up learns the
+pull and the strength; any values give the right posterior.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from midge.graph.nodes import NO_BOUNDS, Nodes
+from midge.ir.pieces import Assign
+from midge.ir.reads import cells_of, load, reads_in
+from midge.ir.segments import concatenated
+from midge.native.arithmetic import sqrt
+from midge.native.maths import log
+from midge.samplers.transforms import Mapping
+
+
+@dataclass(frozen=True)
+class Centring:
+    """Parallel arrays of cells, with one element for each node."""
+
+    cells: np.ndarray
+    free: np.ndarray
+    strength: np.ndarray
+    pull: np.ndarray
+    #: The prior's mean and precision, which ``watch`` stores for warm-up to read.
+    mean: np.ndarray
+    precision: np.ndarray
+    watch: Sequence[Assign]
+
+    @property
+    def watched(self) -> np.ndarray:
+        return np.concatenate([self.cells, self.mean, self.precision])
+
+    def begin(self, state: np.ndarray) -> None:
+        """Halfway between centred and not, until warm-up knows better."""
+        state[self.strength] = state[self.precision]
+        state[self.pull] = state[self.precision] * state[self.cells]
+
+    def learn(
+        self,
+        states: Sequence[np.ndarray],
+        draws: np.ndarray,
+        gradients: np.ndarray,
+        watched: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From (chain, row, node) arrays. Returns the draws and gradients in the new coordinates."""
+        values, means, precisions = np.split(watched, 3, axis=2)
+        old = np.stack([state[self.strength] for state in states])[:, None]
+        with np.errstate(all="ignore"):
+            variances = 1 / (precisions + old)
+            # Stein's identity gives the mean curvature, less 1, with no noise once the fit is exact.
+            slopes = gradients - gradients.mean(axis=1, keepdims=True)
+            excess = slopes * (slopes + draws) + old * variances
+            strength = np.maximum(excess.sum(axis=(0, 1)) / variances.sum(axis=(0, 1)), 0)
+            new = 1 / (precisions + strength)
+            unexplained = values - precisions * means * new
+            pull = unexplained.sum(axis=(0, 1)) / new.sum(axis=(0, 1))
+            restated = (
+                (unexplained - pull * new) / np.sqrt(new),
+                gradients * np.sqrt(new / variances),
+            )
+        if not all(np.isfinite(part).all() for part in restated):
+            return draws, gradients
+        for state in states:
+            state[self.strength], state[self.pull] = strength, pull
+        return restated
+
+
+def joined(centrings: Sequence[Centring]) -> Centring:
+    names = ("cells", "free", "strength", "pull", "mean", "precision")
+    arrays = {name: concatenated([getattr(part, name) for part in centrings]) for name in names}
+    return Centring(**arrays, watch=[step for part in centrings for step in part.watch])
+
+
+def has_funnel(nodes: Nodes, moving: np.ndarray) -> bool:
+    """Whether the nodes are normal with a scale that moves with them."""
+    if nodes.family != "dnorm" or nodes.bounds != NO_BOUNDS:
+        return False
+    return any(moving[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[1:]))
+
+
+def add_centring(mapping: Mapping, nodes: Nodes, free: np.ndarray) -> Centring:
+    space = mapping.outward
+    strength, pull, means, precisions = (space.memory.new_cells(nodes.count) for _ in range(4))
+    mean, precision = nodes.arguments
+    total = precision + load(strength)
+    sd = 1 / sqrt(total)
+    centre = sd * sd * (precision * mean + load(pull))
+    space.assign(nodes.cells, centre + sd * load(free))
+    mapping.inward.assign(free, (load(nodes.cells) - centre) / sd)
+    mapping.add_jacobian(nodes.cells, -0.5 * log(total))
+    watch = [Assign(means, (mean,)), Assign(precisions, (precision,))]
+    return Centring(nodes.cells, free, strength, pull, means, precisions, watch)
