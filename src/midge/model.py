@@ -64,7 +64,7 @@ class Model:
 
     def __init__(
         self,
-        source: str | PathLike[str],
+        source: str | PathLike[str] | Source,
         data: Any = None,
         dialect: Dialect | None = None,
         data_seed: int = 0,
@@ -116,10 +116,10 @@ class Model:
         return f"<midge.Model with unknowns {', '.join(self.unknowns) or '(none)'}>"
 
     def with_data(self, data: Any) -> Model:
-        """The same model with some or all of its data replaced. The same structure needs no compile."""
+        """The model with some or all of its data replaced. The same structure needs no compile."""
         return Model(
             self._source, {**self.data, **read_data(data)}, self._asked_dialect, self._data_seed
-        )  # type: ignore[arg-type]
+        )
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
@@ -161,7 +161,7 @@ class Model:
         return Plan(self.joint().reduction, (), f"importance sampling ({method})")
 
     def joint(self) -> Joint:
-        """The joint density on the real line, for models whose unknowns are continuous or can be integrated out."""
+        """The joint density on the real line, if the unknowns are continuous or integrated out."""
 
         def make() -> Joint:
             reduction = integrate_discrete(informed_part(self._structure), lambda nodes: True)
@@ -182,7 +182,7 @@ class Model:
         progress: Progress | bool | None = None,
         **options: Any,
     ) -> Run:
-        """A run with no draws yet, to be taken forward by ``run.advance(draws)``. See ``sample``."""
+        """A run with no draws yet, for ``run.advance(draws)`` to take forward. See ``sample``."""
         check("chains", chains, whole_number(1, _MOST_CHAINS))
         check("thin", thin, whole_number(1))
         for name, value, least in (("warmup", warmup, 0), ("threads", threads, 1)):
@@ -191,7 +191,8 @@ class Model:
         tuning, names = options_for(method, options), self._names(monitor, self.unknowns)
         if not names:
             raise SettingError(
-                "There is nothing to keep: the model has no unobserved stochastic node. Name the nodes to monitor."
+                "There is nothing to keep: the model has no unobserved stochastic node. "
+                "Name the nodes to monitor."
             )
         starts = _inits_by_chain(inits, chains)
         settings = Settings(
@@ -246,11 +247,13 @@ class Model:
         Parameters
         ----------
         monitor
-            The nodes to keep; by default every unobserved stochastic node. "deviance" is always there.
+            The nodes to keep; by default every unobserved stochastic node. "deviance" may be named.
         inits
-            Starting values: one mapping or file, or one for each chain. What is left out is searched for.
+            Starting values: one mapping or file, or one for each chain. What is left out is
+            searched for.
         chains, draws, warmup, thin
-            ``draws`` counts the kept draws of each chain. It and ``warmup`` default by method and plan.
+            ``draws`` counts the kept draws of each chain. It and ``warmup`` default by method and
+            plan.
         seed
             The same seed gives the same draws, whatever ``threads`` is.
         method
@@ -258,7 +261,8 @@ class Model:
         ess
             Sample on until every monitored element has this many effective draws.
         progress
-            By default a bar, if stderr is a terminal. False hides it; a callable gets (done, total).
+            By default a bar, if stderr is a terminal. False hides it; a callable gets (done,
+            total).
         checkpoint
             A file to save the run to as it goes.
         **options
@@ -278,8 +282,8 @@ class Model:
     def optimize(self, prior: bool = True, inits: Any = None, seed: int = 0) -> Optimum:
         """The posterior mode, or with ``prior=False`` the maximum of the likelihood.
 
-        Censored and finite discrete nodes are integrated out. Without the prior, the nodes that have
-        no unknown parents keep only their bounds. ``seed`` scatters the starting points.
+        Censored and finite discrete nodes are integrated out. Without the prior, the nodes that
+        have no unknown parents keep only their bounds. ``seed`` scatters the starting points.
         """
         with self._lock:
             return optimize(self._structure, prior, _inits_by_chain(inits, 1)[0], _stream(seed))
@@ -291,7 +295,7 @@ class Model:
         draws: int = 1000,
         seed: int | None = None,
     ) -> Values:
-        """Simulate from the prior, or predict from posterior draws. Observed nodes are drawn afresh.
+        """Simulate from the prior, or predict from posterior draws. Observed nodes are redrawn.
 
         Parameters
         ----------
@@ -321,7 +325,7 @@ class Model:
         )
 
     def log_likelihood(self, values: Mapping[str, Any]) -> Values:
-        """The log likelihood of each observation, for draws of the unknowns of shape (draw, *shape).
+        """The log likelihood of each observation, for draws of shape (draw, *shape).
 
         A censored observation counts by its probability, and a multivariate one stands at its first
         element. Elements that are not observations are NaN.
@@ -344,7 +348,8 @@ def _inits_by_chain(inits: Any, chains: int) -> list[Values]:
     found = [{}] if inits is None else read_inits(inits)
     if len(found) not in (1, chains):
         raise SettingError(
-            f"There are starting values for {len(found)} chains, but {chains} chains. Give one set, or one for each chain."
+            f"There are starting values for {len(found)} chains, but {chains} chains. "
+            "Give one set, or one for each chain."
         )
     return found * (chains // len(found))
 

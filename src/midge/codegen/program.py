@@ -164,8 +164,10 @@ class Machine:
             self.state[FAULT_ARRAY] = 0
             array = self.program.memory.array_at(int(fault))
             raise SamplingError(
-                f"A stochastic subscript of {array.name if array else 'an array'} left the range 1 to "
-                f"{self.state[FAULT_EXTENT]:g}. Truncate the distribution of the node that it depends on, "
+                f"A stochastic subscript of {array.name if array else 'an array'} left the range 1 "
+                "to "
+                f"{self.state[FAULT_EXTENT]:g}. Truncate the distribution of the node that it "
+                "depends on, "
                 "or make the array longer."
             )
         return result

@@ -24,6 +24,7 @@ from midge.native.arithmetic import clamp, integer, minimum, real, select
 from midge.native.builder import Lanes, Variable, any_lane, loop, stack_buffer, sum_lanes, when
 from midge.native.expr import PRIMITIVES, Expr, apply, as_expr, convert, rewrite, walk
 from midge.native.jit import vector_width
+from midge.native.maths import expand_trials
 
 _BEFORE, _EACH_RUN, _EACH_ROW = range(3)
 #: Expressions that are the same in every row, and the registers that already hold them.
@@ -59,9 +60,7 @@ class Group:
 
 def expanded(exprs: Sequence[Expr]) -> list[Expr]:
     """Open up the primitives whose cheapest form depends on data, while the data are in view."""
-    return rewrite(
-        exprs, lambda e: PRIMITIVES[e.op].expansion(*e.args) if e.op == "log_trials" else None
-    )  # type: ignore[misc]
+    return rewrite(exprs, lambda e: expand_trials(*e.args) if e.op == "log_trials" else None)
 
 
 def _work(exprs: Sequence[Expr], writes: Sequence[Write]) -> Work:
@@ -283,7 +282,7 @@ def each_row(
     group: Group | None = None,
     bound: Bound | None = None,
 ) -> Iterator[list[Any]]:
-    """A scalar loop that yields the value of each expression, for code that is not an expression."""
+    """A scalar loop that yields each expression's value, for code that is not an expression."""
     exprs = expanded(exprs)
     rows_loop = _Loop(
         frame,

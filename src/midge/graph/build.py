@@ -180,7 +180,8 @@ def _check_discreteness(structure: Structure) -> None:
         if not ranges.of(argument, site.scope.rows).whole:
             cause = _continuous_cause(graph, argument, site.scope.rows)
             raise ModelError(
-                f"The {parameter.name} of {site.call.function} must be a whole number, but {cause}.",
+                f"The {parameter.name} of {site.call.function} must be a whole number, "
+                f"but {cause}.",
                 written.span,
             )
 
@@ -194,7 +195,8 @@ def _check_pick(structure: Structure, ranges: Ranges, piece: Piece, read: Expr) 
         if not whole:
             cause = _continuous_cause(structure.graph, subscript, piece.rows)
             raise ModelError(
-                f"A subscript of {name} must be a whole number, but {cause}. Use round() or trunc().",
+                f"A subscript of {name} must be a whole number, but {cause}. "
+                "Use round() or trunc().",
                 *spans,
             )
         size = int(np.max(extent.value))
@@ -205,7 +207,8 @@ def _check_pick(structure: Structure, ranges: Ranges, piece: Piece, read: Expr) 
         )
         if is_node and np.isfinite(high) and (low < 1 or high > size):
             raise ModelError(
-                f"A subscript of {name} can be anything from {low:g} to {high:g}, but only 1 to {size} exist.",
+                f"A subscript of {name} can be anything from {low:g} to {high:g}, "
+                f"but only 1 to {size} exist.",
                 *spans,
             )
         first = int(np.clip(low, 1, size))
@@ -233,5 +236,6 @@ def _continuous_cause(graph: Graph, expr: Expr, rows: int) -> str:
     mark_ancestors(graph.order, sources)
     for nodes in graph.nodes:
         if not nodes.discrete and sources[nodes.cells].any():
-            return f"it depends on the continuous node {graph.memory.element(nodes.cells[sources[nodes.cells].argmax()])}"
+            name = graph.memory.element(nodes.cells[sources[nodes.cells].argmax()])
+            return f"it depends on the continuous node {name}"
     return "it may be a fraction"

@@ -82,7 +82,7 @@ class _Ownership:
     def pairs(
         self, items: np.ndarray, cells: np.ndarray, item_count: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For items that read cells: the (item, owner) pairs by owner, and the items of everyone."""
+        """For items that read cells: (item, owner) pairs by owner, and the items of everyone."""
         if self.count == 1 or np.bincount(self.cells)[cells].sum() > _MOST_PAIRS:
             return items[:0], items[:0], segments.distinct(items)
         edge, pair = segments.join(cells, self.cells)
@@ -101,10 +101,8 @@ class _Ownership:
 
     def note(self, piece: Piece, owner: np.ndarray | None) -> None:
         owners = np.full(len(piece.cells), _EVERYONE) if owner is None else owner[piece.writers]
-        self.cells, self.owners = (
-            np.concatenate([self.cells, piece.cells]),
-            np.concatenate([self.owners, owners]),
-        )
+        self.cells = np.concatenate([self.cells, piece.cells])
+        self.owners = np.concatenate([self.owners, owners])
         self.changed[piece.cells] = True
 
     def split_recursion(self, recursion: Recursion) -> Recursion | OwnedRecursion:
@@ -145,7 +143,8 @@ class _Ownership:
 def dependents_by_node(graph: Graph, cells: np.ndarray) -> tuple[list[Any], list[Owned]]:
     """The steps, in order, and the terms that change with each one of ``cells``."""
     steps, terms = affected(graph, cells)
-    ownership, owned_steps = _Ownership(graph, cells), []  # type: ignore[var-annotated]
+    ownership = _Ownership(graph, cells)
+    owned_steps: list[Any] = []
     for item in schedule(steps, graph.memory):
         if isinstance(item, Recursion):
             owned_steps.append(ownership.split_recursion(item))

@@ -76,7 +76,8 @@ class Lowering:
         if isinstance(value, Tensor):
             hint = " A subscript may be missing." if isinstance(expression, Name) else ""
             raise ModelError(
-                f"{role} must be a single number, but {expression.span.text} is {value.describe()}.{hint}",
+                f"{role} must be a single number, but {expression.span.text} is "
+                f"{value.describe()}.{hint}",
                 expression.span,
             )
         return value
@@ -95,7 +96,8 @@ class Lowering:
             (name for name in reversed(names) if not self._is_known(name, scope)), expression
         )
         raise NotYetError(
-            f"{role} must follow from the data, but it depends on the unobserved node {unknown.span.text}.",
+            f"{role} must follow from the data, but it depends on the unobserved node "
+            f"{unknown.span.text}.",
             unknown.span,
         )
 
@@ -111,7 +113,8 @@ class Lowering:
                 f"The size of {name.name} cannot be worked out: it depends on itself.", name.span
             )
         raise ModelError(
-            f"{name.name} is not in the data, and no relation defines it.{suggest(name.name, self.names)}",
+            f"{name.name} is not in the data, "
+            f"and no relation defines it.{suggest(name.name, self.names)}",
             name.span,
         )
 
@@ -134,12 +137,13 @@ class Lowering:
             missing = ~self.defined[array.name][selection.cells - array.base]
             if missing.any():
                 position = int(missing.argmax())
-                element, at = (
-                    array.element(selection.cells[position]),
-                    scope.at(selection.row_of(position)),
-                )
+                element = array.element(selection.cells[position])
+                at = scope.at(selection.row_of(position))
                 if array.name in self.supplied:
-                    cause = "is missing (NA) in the data and has no distribution. Supply it, or give it a prior"
+                    cause = (
+                        "is missing (NA) in the data and has no distribution. "
+                        "Supply it, or give it a prior"
+                    )
                 else:
                     cause = "is read, but no relation defines it. Check the loop limits"
                 raise ModelError(f"{element}{at} {cause}.", name.span)
@@ -179,15 +183,14 @@ class Lowering:
             if wrong.any():
                 row = int(wrong.argmax())
                 raise ModelError(
-                    f"The limit of a range must be a whole number, not {column[row]:g}{scope.at(row)}.",
+                    "The limit of a range must be a whole number, "
+                    f"not {column[row]:g}{scope.at(row)}.",
                     argument.span,
                 )
             ends.append(floor(end + 0.5))
         first, last = ends
-        starts, lengths = (
-            first.column(scope.rows),
-            maximum(last - first + 1, 0.0).column(scope.rows),
-        )
+        starts = first.column(scope.rows)
+        lengths = maximum(last - first + 1, 0.0).column(scope.rows)
         shown, which = segments.distinct_rows([starts, lengths], scope.rows)
         (offsets,) = grid(self.space, len(shown), constant(lengths[shown]))
         sizes = lengths[shown].astype(np.int64)

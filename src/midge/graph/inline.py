@@ -52,7 +52,8 @@ class Inliner:
 
     def inline(self, piece: P, cheap_only: bool = False) -> list[P]:
         """The piece, in parts if its rows read different statements."""
-        done, pending = [], [piece]
+        done: list[P] = []
+        pending = [piece]
         while pending:
             part = pending.pop()
             loads = [read for read in part.reads if read.op == "load" and read.value == STATE]

@@ -19,7 +19,7 @@ NO_BOUNDS = (as_expr(-math.inf), as_expr(math.inf))
 
 @dataclass(frozen=True, eq=False)
 class Nodes(Piece):
-    """``exprs`` holds the bounds on the value, the truncation bounds, the total, then the arguments."""
+    """``exprs`` holds the value's bounds, the truncation bounds, the total, then the arguments."""
 
     #: None for a node whose density is wholly in other nodes' terms, such as a missing element.
     distribution: Distribution | None

@@ -138,7 +138,8 @@ def _observe_total(
     if (wrong := settled & ~np.isclose(given, memory.values[totals])).any():
         total = totals[wrong.argmax()]
         raise ModelError(
-            f"{memory.element(total)} is {memory.values[total]:g}, but its summands add up to {given[wrong.argmax()]:g}."
+            f"{memory.element(total)} is {memory.values[total]:g}, but its summands add up to "
+            f"{given[wrong.argmax()]:g}."
         )
     last = np.full(len(totals), -1)
     candidates = np.flatnonzero(_is_free(cells, free) & (np.bincount(cells)[cells] == 1))
@@ -148,7 +149,8 @@ def _observe_total(
             (part.span.text for part in call.arguments if isinstance(part, Name)), "a summand"
         )
         raise ModelError(
-            "An observed total needs a summand that is itself an unobserved scalar stochastic node, and is in no "
+            "An observed total needs a summand that is itself an unobserved scalar stochastic "
+            "node, and is in no "
             f"other total. Give {example} a distribution of its own."
         )
     if settled.all():

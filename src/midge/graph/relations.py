@@ -95,7 +95,7 @@ def extents_by_row(value: Value) -> np.ndarray | None:
 
 
 class Block:
-    """The relations of a block. Their order has no meaning, so each is retried until all are placed."""
+    """The relations of a block. Their order has no meaning, so each is retried until placed."""
 
     def __init__(
         self,
@@ -181,7 +181,8 @@ class Block:
         declared, given = self._declared_shape(name), np.shape(self.data[name])
         if [n for n in declared if n != 1] != [n for n in given if n != 1]:
             raise ModelError(
-                f"{name} is declared as {describe_shape(declared)}, but the data give {describe_shape(given)}.",
+                f"{name} is declared as {describe_shape(declared)}, "
+                f"but the data give {describe_shape(given)}.",
                 self.declarations[name].span,
             )
 
@@ -211,7 +212,7 @@ class Block:
                 scope = relation.scope = self._scope(relation.loops)
                 relation.done = not scope.rows
                 relation.subscripts = [
-                    part and self.lowering.fixed(part, scope, "A subscript on the left")
+                    self.lowering.fixed(part, scope, "A subscript on the left") if part else None
                     for part in (relation.target.subscripts or ()) * bool(scope.rows)
                 ]
         relations = [relation for relation in self.by_name[name] if relation.scope.rows]
@@ -280,7 +281,8 @@ class Block:
                 raise defined_twice(array, array.base + int(repeats.argmax()), relation, relation)
             if isinstance(relation.statement, Deterministic) and supplied[local].any():
                 raise ModelError(
-                    f"{array.element(relation.cells[supplied[local].argmax()])} is computed by this relation "
+                    f"{array.element(relation.cells[supplied[local].argmax()])} is computed by "
+                    "this relation "
                     "and also given in the data. Remove it from the data, or set it to NA there.",
                     relation.statement.span,
                 )
@@ -346,12 +348,14 @@ def defined_twice(array: Array, cell: int, first: Relation, second: Relation) ->
     element = array.element(cell)
     if first is second:
         return ModelError(
-            f"{element} is defined more than once, on different passes of the loop:{' and'.join(passes(first))}. "
+            f"{element} is defined more than once, on different passes of the "
+            f"loop:{' and'.join(passes(first))}. "
             "The left side needs a subscript for each loop, or the relation belongs outside it.",
             first.statement.span,
         )
     return ModelError(
-        f"{element} is defined twice: by the first relation below{passes(first)[0]} and by the second{passes(second)[0]}.",
+        f"{element} is defined twice: by the first relation below{passes(first)[0]} and by the "
+        f"second{passes(second)[0]}.",
         first.statement.span,
         second.statement.span,
     )

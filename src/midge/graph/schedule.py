@@ -184,7 +184,8 @@ def _cycle(
     owner = segments.owners(np.array([piece.count for piece in pieces]))
     spans = dict.fromkeys(pieces[p].span for p in owner[cycle])
     return CycleError(
-        f"These nodes form a cycle, each depending on the next: {' -> '.join([*shown, *names[:1]])}. "
+        "These nodes form a cycle, each depending on the next: "
+        f"{' -> '.join([*shown, *names[:1]])}. "
         "No node may be its own ancestor.",
         *filter(None, spans),
     )

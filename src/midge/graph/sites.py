@@ -12,7 +12,7 @@ from midge.graph.expressions import Lowering, count_of
 from midge.graph.scope import Scope
 from midge.ir import segments
 from midge.ir.memory import Memory
-from midge.ir.reads import evaluate
+from midge.ir.reads import evaluate, evaluate_rows
 from midge.ir.tensor import Tensor, Value
 from midge.language.syntax import Call, Expression, Name, Stochastic
 from midge.library import DISTRIBUTIONS, FUNCTIONS
@@ -37,7 +37,8 @@ def distribution_of(call: Call) -> Distribution:
     if given != len(distribution.parameters):
         names = ", ".join(parameter.name for parameter in distribution.parameters)
         raise ModelError(
-            f"{name} takes {count_of(len(distribution.parameters), 'parameter')} ({names}), and is given {given}.",
+            f"{name} takes {count_of(len(distribution.parameters), 'parameter')} ({names}), "
+            f"and is given {given}.",
             call.span,
         )
     return distribution
@@ -65,9 +66,7 @@ def arguments_of(lowering: Lowering, call: Call, scope: Scope) -> list[Value]:
 def _in_row(value: Value, row: int, state: np.ndarray) -> np.ndarray:
     if isinstance(value, Tensor):
         instance = value.which.column(value.rows)[row : row + 1]
-        return np.broadcast_to(
-            *evaluate([value.instances(instance)], [state]), value.sizes[instance]
-        )
+        return evaluate_rows(value.instances(instance), value.sizes[instance[0]], [state])
     return np.atleast_1d(*evaluate([value.take(np.array([row]))], [state]))
 
 
@@ -135,7 +134,8 @@ class Site:
         law = self._law(row, state)
         if condition.is_rule:
             return ModelError(
-                f"In {self.statement.target.span.text} ~ {law}{self.scope.at(row)}, {condition.text}.",
+                f"In {self.statement.target.span.text} ~ {law}{self.scope.at(row)}, "
+                f"{condition.text}.",
                 self.statement.span,
             )
         limit = "" if condition.limit is None else _shown(_in_row(condition.limit, row, state))
@@ -149,14 +149,16 @@ class Site:
         name = distribution_of(self.call).parameters[condition.parameter].name
         value = _shown(_in_row(self.arguments[condition.parameter], row, state))
         return ModelError(
-            f"The {name} of {self.memory.element(self.first_cells[row])} is {value}{self.scope.at(row)}, "
+            f"The {name} of {self.memory.element(self.first_cells[row])} is "
+            f"{value}{self.scope.at(row)}, "
             f"but it must be {demand}.{self._inputs(written, row, state)}",
             written.span,
         )
 
     def _inputs(self, written: Expression, row: int, state: np.ndarray) -> str:
         """The elements that an argument was computed from."""
-        scope, found, pending = self.scope.take(np.array([row])), {}, [written]
+        scope, pending = self.scope.take(np.array([row])), [written]
+        found: dict[int, str] = {}
         while pending and len(found) < 6:
             part = pending.pop(0)
             if isinstance(part, Call):

@@ -52,7 +52,7 @@ class StochasticLowering:
     determined: list[np.ndarray] = field(default_factory=list)
 
     def lower(self, relation: Relation) -> None:
-        """Lower each kind of row apart: observed, unknown, limited by each observation, and so on."""
+        """Lower each kind of row apart: observed, unknown, limited by an observation, etc."""
         memory = self.block.space.memory
         row = segments.owners(relation.sizes)
         known = np.bincount(row, memory.known[relation.cells], relation.scope.rows)
@@ -148,10 +148,8 @@ class StochasticLowering:
             limits = self.limits[kind]
             lower, upper = take(limits.bounds, segments.join(relation.cells, limits.cells)[1])
             if distribution.discrete:
-                lower, upper = (
-                    floor(lower) + 1 if limits.open_below else -floor(-lower),
-                    floor(upper),
-                )
+                lower = floor(lower) + 1 if limits.open_below else -floor(-lower)
+                upper = floor(upper)
             censoring = intersect(censoring, _tidied((lower, upper)))
         return _tidied(truncation), _tidied(censoring)
 
@@ -178,7 +176,8 @@ class StochasticLowering:
             )
         if by_element and distribution.geometry != "real":
             raise ModelError(
-                f"A {distribution.name} node must be wholly observed or wholly missing, with no bounds."
+                f"A {distribution.name} node must be wholly observed or wholly missing, "
+                "with no bounds."
             )
         density = penalty(demands) + distribution.log_density(x, *arguments)
         self._add_terms(first_cells, density, observed=kind == _OBSERVED or by_element)

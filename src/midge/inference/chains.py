@@ -93,10 +93,8 @@ class Chains(Run):
                 update.open_window(self._machines, self._window_ends[0])
 
     def _advance(self, wanted: int) -> None:
-        thin, new_reports = (
-            self._settings.thin,
-            np.zeros((self._settings.chains, wanted - self._kept, len(REPORTS))),
-        )
+        thin = self._settings.thin
+        new_reports = np.zeros((self._settings.chains, wanted - self._kept, len(REPORTS)))
         self._reports = np.concatenate([self._reports[:, : self._kept], new_reports], axis=1)
         while not self._interrupted and (self._warmed < self._warmup or self._kept < wanted):
             began = time.perf_counter()
@@ -186,10 +184,8 @@ class Chains(Run):
         }
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        arrays, cells = (
-            {name: np.stack(parts) for name, parts in self._saved_arrays().items()},
-            self._saved_cells(),
-        )
+        arrays = {name: np.stack(parts) for name, parts in self._saved_arrays().items()}
+        cells = self._saved_cells()
         state = np.stack([machine.state[cells] for machine in self._machines])
         return {**super().snapshot(), **arrays, "state": state, "warmed": np.array([self._warmed])}
 

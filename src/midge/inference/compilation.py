@@ -38,7 +38,8 @@ def _compile(program: Program, data: Data, seed: int) -> Compiled:
         if any(terms.observed and terms.reads for terms in block.graph.terms):
             span = next(terms.span for terms in block.graph.terms if terms.observed and terms.reads)
             raise ModelError(
-                "The data block is simulated forward, so it cannot observe a node with random parents.",
+                "The data block is simulated forward, so it cannot observe a node with random "
+                "parents.",
                 *filter(None, [span]),
             )
         names = list(dict.fromkeys(relation.target.name for relation in flatten(program.data)))

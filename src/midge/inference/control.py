@@ -40,7 +40,7 @@ class Settings:
     progress: Progress | bool | None
 
     def streams(self, purpose: int) -> list[np.random.Generator]:
-        """One for each chain, which depends only on the seed, the chain's number and the purpose."""
+        """One for each chain, set by the seed, the chain's number and the purpose alone."""
         return [
             new_stream(np.random.SeedSequence(self.seed, spawn_key=(chain, purpose)))
             for chain in range(self.chains)
@@ -69,7 +69,8 @@ def allocate_draws(shape: tuple[int, ...]) -> np.ndarray:
         return np.empty(shape)
     if size > 0.9 * (free := psutil.disk_usage(tempfile.gettempdir()).free):
         raise SettingError(
-            f"The draws would take {size / 2**30:,.1f} GiB, and the temporary folder has {free / 2**30:,.1f} GiB free. "
+            f"The draws would take {size / 2**30:,.1f} GiB, and the temporary folder has "
+            f"{free / 2**30:,.1f} GiB free. "
             "Monitor fewer nodes, keep fewer draws, or thin."
         )
     with tempfile.TemporaryFile() as file:
@@ -134,7 +135,8 @@ class Run:
                 name for name, values in self._monitors.split(bad).items() if values.any()
             ]:
                 record.notes.append(
-                    f"Some draws of {', '.join(names)} are NaN or infinite, as log(0) or an invalid parameter gives. "
+                    f"Some draws of {', '.join(names)} are NaN or infinite, "
+                    "as log(0) or an invalid parameter gives. "
                     "Nothing observed depends on them, so the rest of the fit stands."
                 )
         return record
@@ -170,7 +172,8 @@ class Run:
     @contextmanager
     def _working(self) -> Iterator[None]:
         with ExitStack() as stack:
-            # Threaded BLAS would fight the chains for cores, and its sums depend on the thread count.
+            # Threaded BLAS would fight the chains for cores, and its sums depend on the thread
+            # count.
             stack.enter_context(_blas().limit(limits=1))
             threads = min(self._settings.threads or _cores(), self._settings.chains)
             self._pool = stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None

@@ -1,4 +1,4 @@
-"""Computes wanted cells from given ones, draw by draw: deterministic nodes, redraws, simulations."""
+"""Computes wanted cells from given ones, draw by draw: derived nodes, redraws, simulations."""
 
 from __future__ import annotations
 
@@ -23,14 +23,15 @@ from midge.samplers.reduction import Reduction
 
 
 def needed_part(pieces: Sequence[Piece], needed: np.ndarray, memory: Memory) -> Order:
-    """What it takes to compute the ``needed`` cells; the cells that this reads become needed too."""
+    """What it takes to compute the ``needed`` cells. What that reads becomes needed too."""
     order = schedule(pieces, memory)
     mark_ancestors(order, needed)
     parts = [part for piece in pieces_of(order) for part in piece.where(piece.writing(needed))]
     for nodes in parts:
         if isinstance(nodes, Nodes) and not (nodes.distribution and nodes.distribution.draw):
             raise ModelError(
-                f"{memory.describe(nodes.cells)} cannot be simulated, since its distribution is improper.",
+                f"{memory.describe(nodes.cells)} cannot be simulated, since its distribution is "
+                "improper.",
                 *filter(None, [nodes.span]),
             )
     return schedule(parts, memory)

@@ -42,7 +42,8 @@ def _uncensored(nodes: Nodes) -> Nodes:
 class Simulator:
     """Draws ``names`` in ``unobserved``, the model without its observations.
 
-    The elements of ``given`` that are unknowns of ``fitted`` are inputs; its observations are redrawn.
+    The elements of ``given`` that are unknowns of ``fitted`` are inputs; its observations are
+    redrawn.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ from midge.graph.stochastic import NOISE
 from midge.graph.subscripts import describe_shape
 from midge.inference.evaluation import Evaluator
 from midge.ir.pieces import Assign, Terms
-from midge.ir.reads import SECOND_WORK, STATE, evaluate, load
+from midge.ir.reads import SECOND_WORK, STATE, evaluate, evaluate_rows, load
 from midge.native.arithmetic import select
 from midge.samplers.reduction import Reduction
 
@@ -58,13 +58,17 @@ class Starter:
         cells, values = [np.zeros(0, np.int64)], [np.zeros(0)]
         for name, given in inits.items():
             if name not in memory.arrays:
-                note = f"The starting value of {name} was ignored: the model has no such node.{suggest(name, memory.arrays)}"
+                hint = suggest(name, memory.arrays)
+                note = (
+                    f"The starting value of {name} was ignored: the model has no such node.{hint}"
+                )
                 notes += [note] * (note not in notes)
                 continue
             array, flat = memory.arrays[name], np.ravel(given, order="F")
             if [n for n in np.shape(given) if n != 1] != [n for n in array.shape if n != 1]:
                 raise DataError(
-                    f"The starting value of {name} is {describe_shape(np.shape(given))}, but {name} is {describe_shape(array.shape)}."
+                    f"The starting value of {name} is {describe_shape(np.shape(given))}, "
+                    f"but {name} is {describe_shape(array.shape)}."
                 )
             mine = array.cells
             is_known = memory.known[mine]
@@ -80,7 +84,8 @@ class Starter:
                     else "is computed from other nodes"
                 )
                 raise DataError(
-                    f"{array.element(mine[wrong.argmax()])} {cause}, so it cannot take a starting value. Remove it, or set it to NA."
+                    f"{array.element(mine[wrong.argmax()])} {cause}, so it cannot take a starting "
+                    "value. Remove it, or set it to NA."
                 )
             cells.append(mine[~ignored])
             values.append(flat[~ignored])
@@ -114,10 +119,8 @@ class _Search:
             # The sampler's terms take each node's own range for granted; the user's values may not.
             whole, sampled = starter._structure.graph, self.pinned & memory.mask(starter._cells)
             own = [part for terms in whole.terms for part in terms.where(sampled[terms.cells])]
-            self.terms, self.own_steps = (
-                [*own, *self.terms],
-                Evaluator(schedule(whole.steps_for(own), memory), memory),
-            )
+            self.terms = [*own, *self.terms]
+            self.own_steps = Evaluator(schedule(whole.steps_for(own), memory), memory)
 
     def attempt(self) -> tuple[float, list[Terms]]:
         """The log density of the possible terms, and the impossible ones."""
@@ -127,7 +130,7 @@ class _Search:
         self.starter._steps.run(self.spaces)
         total, impossible = 0.0, []
         for terms in self.terms:
-            values = np.broadcast_to(*evaluate(terms.exprs, self.spaces), terms.rows)
+            values = evaluate_rows(terms.value, terms.rows, self.spaces)
             finite = np.isfinite(values)
             with np.errstate(over="ignore"):
                 total += values.sum(where=finite)
@@ -222,22 +225,16 @@ class _Search:
         suspects = self.starter._memory.mask(*(terms.cells for terms in impossible))
         informed = whole.without(cells_in(self.starter._reduction.forward)).terms
         failing = [
-            terms.cells[
-                ~np.isfinite(np.broadcast_to(*evaluate(terms.exprs, self.spaces), terms.rows))
-            ]
+            terms.cells[~np.isfinite(evaluate_rows(terms.value, terms.rows, self.spaces))]
             for terms in informed
         ]
         cells = np.concatenate([*failing, impossible[0].cells[:1]])
         cell = cells[np.argmax(suspects[cells] * (1 + self.pinned[cells]))]
         cause = structure.explain(int(cell), self.spaces[STATE])
         if self.pinned.any():
-            opening, advice = (
-                "The starting values that were given do not work.",
-                "Change them, or leave them out.",
-            )
+            opening = "The starting values that were given do not work."
+            advice = "Change them, or leave them out."
         else:
-            opening, advice = (
-                "No starting values were found that make the data possible.",
-                "Check the data and the priors, or give starting values.",
-            )
+            opening = "No starting values were found that make the data possible."
+            advice = "Check the data and the priors, or give starting values."
         return SamplingError(f"{opening} {cause.message} {advice}", *cause.spans)

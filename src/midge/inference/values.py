@@ -22,17 +22,18 @@ def rows_of(
         array = array[None] if array.shape == shape else array
         if array.shape[1:] != shape:
             raise SettingError(
-                f"The values of {name} have the shape {array.shape}; it must be {('draws', *shape)}."
+                f"The values of {name} have the shape {array.shape}; "
+                f"it must be {('draws', *shape)}."
             )
         flat[name] = array.transpose(0, *range(array.ndim - 1, 0, -1)).reshape(len(array), -1)
     counts = {len(array) for array in flat.values()} - {1}
     if len(counts) > 1:
         raise SettingError(f"The values have different numbers of draws: {sorted(counts)}.")
     rows = np.empty((counts.pop() if counts else draws or 1, len(cells)))
-    for name, array in memory.arrays.items():
-        mine = np.flatnonzero((cells >= array.base) & (cells < array.base + array.size))
+    for name, place in memory.arrays.items():
+        mine = np.flatnonzero((cells >= place.base) & (cells < place.base + place.size))
         if len(mine):
             if name not in flat:
                 raise SettingError(f"Values of {name} are needed too.")
-            rows[:, mine] = flat[name][:, cells[mine] - array.base]
+            rows[:, mine] = flat[name][:, cells[mine] - place.base]
     return rows

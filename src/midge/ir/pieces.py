@@ -11,7 +11,15 @@ import numpy as np
 
 from midge.errors import Span
 from midge.ir import segments
-from midge.ir.reads import STATE, cells_of, evaluate, reads_in, rows_touching, touches
+from midge.ir.reads import (
+    STATE,
+    cells_of,
+    evaluate,
+    evaluate_rows,
+    reads_in,
+    rows_touching,
+    touches,
+)
 from midge.native.expr import Expr, take
 from midge.native.routine import Routine
 
@@ -145,13 +153,13 @@ class Sum(Step):
         )
 
     def run(self, spaces: Sequence[np.ndarray]) -> None:
-        values = np.broadcast_to(*evaluate(self.exprs, spaces), self.rows)
+        values = evaluate_rows(self.value, self.rows, spaces)
         spaces[STATE][self.cells] = np.bincount(segments.owners(self.lengths), values, self.count)
 
 
 @dataclass(frozen=True, eq=False)
 class Tally(Step):
-    """One instance, whose rows each add ``exprs[0]`` to the cell that the pick ``exprs[1]`` selects."""
+    """One instance, whose rows each add ``exprs[0]`` to the cell that ``exprs[1]`` picks."""
 
     length: int
 
@@ -200,7 +208,7 @@ class Apply(Step):
 
 @dataclass(frozen=True, eq=False)
 class Terms(Piece):
-    """Addends of the log density. ``cells`` names the node that each belongs to; none is written."""
+    """Addends of the log density. ``cells`` names the node of each; none is written."""
 
     #: Whether this is likelihood rather than prior.
     observed: bool = False

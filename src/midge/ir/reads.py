@@ -87,10 +87,8 @@ def _fix_subscripts(read: Expr) -> Expr:
     for subscript, stride, extent in subscripts_of(read):
         if subscript.is_constant:
             valid = (subscript >= 1) & (subscript <= extent)
-            base, in_range = (
-                base + (integer(select(valid, subscript, 1.0)) - 1) * stride,
-                in_range & valid,
-            )
+            base = base + (integer(select(valid, subscript, 1.0)) - 1) * stride
+            in_range = in_range & valid
         else:
             remaining.append((subscript, stride, extent))
     # A subscript out of range stays a pick, which reports it.
@@ -114,6 +112,10 @@ def resolved(exprs: Sequence[Expr], memory: Memory) -> list[Expr]:
         return expr
 
     return rewrite(exprs, replace)
+
+
+def evaluate_rows(expr: Expr, rows: int, spaces: Sequence[np.ndarray]) -> np.ndarray:
+    return np.broadcast_to(next(evaluate([expr], spaces)), rows)
 
 
 def evaluate(exprs: Sequence[Expr], spaces: Sequence[np.ndarray]) -> Iterator[Any]:

@@ -62,10 +62,8 @@ def _interval(out: Reals, knots: Strided, n: Int, x: Strided, one: Int) -> None:
         middle = (low.value + high.value) >> 1
         search.stop_if(middle <= low.value)
         passed = knots[middle] <= x[0]
-        low.value, high.value = (
-            select(passed, middle, low.value),
-            select(passed, high.value, middle),
-        )
+        low.value = select(passed, middle, low.value)
+        high.value = select(passed, high.value, middle)
     out[0] = real(low.value + 1)
 
 
@@ -108,10 +106,8 @@ def _ranks(vector: Tensor, subscript: Tensor | None = None) -> Value:
 
 def _interpolate(at: Tensor, knots: Tensor, heights: Tensor) -> Expr:
     x = _scalar(at, "The first argument")
-    knots, heights = (
-        as_vector(knots, "The second argument"),
-        as_vector(heights, "The third argument"),
-    )
+    knots = as_vector(knots, "The second argument")
+    heights = as_vector(heights, "The third argument")
     mismatch = "The knots and their values must have one length, not {} and {}."
     demand(knots.size.equals(heights.size), mismatch, knots, heights)
     increasing = is_increasing(knots)

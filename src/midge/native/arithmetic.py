@@ -158,7 +158,7 @@ _declare(
 )
 
 _SELECT = "select {c} {0}, {t} {1}, {t} {2}"
-select = _declare(
+select: Primitive = _declare(
     "select", np.where, {"real": _SELECT, "int": _SELECT}, takes="number", simplify=_simplify_select
 )
 

@@ -286,11 +286,12 @@ class Module:
 
     @contextmanager
     def function(self, name: str, parameters: Sequence[Parameter]) -> Iterator[list]:
-        code, values, signature = Emitter(self._declarations), [], []
+        code, signature = Emitter(self._declarations), []
+        values: list[Expr | Buffer] = []
         for number, parameter in enumerate(parameters):
             if parameter in ("real", "int"):
-                values.append(register(f"%p{number}", parameter))  # type: ignore[arg-type]
-                signature.append(f"{type_of(parameter, False)} %p{number}")  # type: ignore[arg-type]
+                values.append(register(f"%p{number}", parameter))
+                signature.append(f"{type_of(parameter, False)} %p{number}")
             else:
                 values.append(Buffer(f"%p{number}", parameter[:-1]))  # type: ignore[arg-type]
                 signature.append(f"ptr %p{number}")

@@ -99,16 +99,16 @@ class Expr:
     def __abs__(self) -> Expr:
         return apply("abs", self)
 
-    def __lt__(self, other: Like) -> Expr:
+    def __lt__(self, other: Like) -> Expr:  # type: ignore[misc]
         return apply("less", self, other)
 
-    def __le__(self, other: Like) -> Expr:
+    def __le__(self, other: Like) -> Expr:  # type: ignore[misc]
         return apply("less_equal", self, other)
 
-    def __gt__(self, other: Like) -> Expr:
+    def __gt__(self, other: Like) -> Expr:  # type: ignore[misc]
         return apply("less", other, self)
 
-    def __ge__(self, other: Like) -> Expr:
+    def __ge__(self, other: Like) -> Expr:  # type: ignore[misc]
         return apply("less_equal", other, self)
 
     def equals(self, other: Like) -> Expr:
@@ -240,10 +240,14 @@ def walk(roots: Iterable[Expr], known: Callable[[Expr], bool] | None = None) -> 
     return order
 
 
-def rewrite(roots: Sequence[Expr], replace: Callable[[Expr], Expr | None]) -> list[Expr]:
+def rewrite(
+    roots: Sequence[Expr],
+    replace: Callable[[Expr], Expr | None],
+    given: Mapping[Expr, Expr] | None = None,
+) -> list[Expr]:
     """Rebuild from the leaves up; ``replace`` sees each node with its new operands."""
-    new: dict[Expr, Expr] = {}
-    for expr in walk(roots):
+    new = dict(given or {})
+    for expr in walk(roots, known=new.__contains__):
         args = tuple(new[arg] for arg in expr.args)
         rebuilt = expr
         if args != expr.args:
@@ -257,19 +261,23 @@ def rewrite(roots: Sequence[Expr], replace: Callable[[Expr], Expr | None]) -> li
 
 
 def substitute(roots: Sequence[Expr], values: Mapping[Expr, Expr]) -> list[Expr]:
-    return rewrite(roots, values.get)
+    """All at once: nothing that a substitution produces is replaced again."""
+    return rewrite(roots, lambda _: None, values)
+
+
+def columns_in(roots: Sequence[Expr]) -> list[Expr]:
+    return [expr for expr in walk(roots) if expr.op == "data" and expr.varies]
 
 
 def take(roots: Sequence[Expr], rows: np.ndarray) -> list[Expr]:
     """The expressions over a selection of their rows."""
-    return rewrite(
-        roots, lambda e: constant(e.value[rows]) if e.op == "data" and e.varies else None
-    )
+    return substitute(roots, {column: constant(column.value[rows]) for column in columns_in(roots)})
 
 
 def addends(expr: Expr) -> list[Expr]:
     """The parts whose sum is ``expr``."""
-    parts, stack = [], [(expr, False)]
+    parts: list[Expr] = []
+    stack = [(expr, False)]
     while stack:
         part, negated = stack.pop()
         # A shared subtree would be listed once for each path to it, so the split is bounded.

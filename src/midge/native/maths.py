@@ -101,7 +101,7 @@ Primitive(
 log_gamma = Primitive(
     "log_gamma", _log_gamma, expansion=polynomials.log_gamma, partials=lambda y, x: (digamma(x),)
 )
-digamma = Primitive("digamma", _scipy("digamma"), expansion=polynomials.digamma)
+digamma: Primitive = Primitive("digamma", _scipy("digamma"), expansion=polynomials.digamma)
 
 
 def _simplify_xlogy(x: Expr, y: Expr) -> Expr | None:
@@ -121,7 +121,7 @@ def _simplify_xlogy(x: Expr, y: Expr) -> Expr | None:
 
 
 #: x log(y), which is 0 when x is.
-xlogy = Primitive(
+xlogy: Primitive = Primitive(
     "xlogy",
     lambda x, y: np.where(x == 0, 0.0, x * np.log(y)),
     expansion=lambda x, y: select(x.equals(0), 0.0, x * log(y)),
@@ -136,7 +136,7 @@ softplus = Primitive(
     expansion=lambda x: maximum(x, 0.0) + log(1 + exp(-abs(x))),
     partials=lambda y, x: (ilogit(x),),
 )
-ilogit = Primitive(
+ilogit: Primitive = Primitive(
     "ilogit",
     lambda x: np.exp(-np.logaddexp(0.0, np.negative(x))),
     expansion=lambda x: select(x < 0, exp(-abs(x)), 1.0) * (1 / (1 + exp(-abs(x)))),
@@ -171,7 +171,7 @@ log_phi = Primitive(
 )
 
 
-def _expand_trials(successes: Expr, failures: Expr, p: Expr) -> Expr:
+def expand_trials(successes: Expr, failures: Expr, p: Expr) -> Expr:
     if (successes * failures).is_number(0):  # one logarithm will do
         return xlogy(successes + failures, select(failures.equals(0), p, 1 - p))
     return xlogy(successes, p) + xlogy(failures, 1 - p)
@@ -192,7 +192,7 @@ def _simplify_trials(successes: Expr, failures: Expr, p: Expr) -> Expr | None:
 log_trials = Primitive(
     "log_trials",
     lambda s, f, p: xlogy.numpy(s, p) + xlogy.numpy(f, 1 - p),
-    expansion=_expand_trials,
+    expansion=expand_trials,
     simplify=_simplify_trials,
     partials=lambda _, s, f, p: (
         log(p),
@@ -202,7 +202,7 @@ log_trials = Primitive(
 )
 
 #: 0 where the condition holds and -inf elsewhere: a constraint, as a term of a log density.
-require = Primitive(
+require: Primitive = Primitive(
     "require",
     lambda holds: np.where(holds, 0.0, -np.inf),
     takes="bool",

@@ -19,7 +19,7 @@ _LARGEST_COUNT = 2.0**53
 
 @cache
 def _address(name: str) -> int:
-    library = ctypes.CDLL(np.random._generator.__file__)  # type: ignore[attr-defined]
+    library = ctypes.CDLL(np.random._generator.__file__)
     return ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0
 
 
@@ -28,7 +28,7 @@ def new_stream(seed: np.random.SeedSequence) -> np.random.Generator:
 
 
 def stream_address(stream: np.random.Generator) -> int:
-    return stream.bit_generator.ctypes.bit_generator.value  # type: ignore[attr-defined]
+    return stream.bit_generator.ctypes.bit_generator.value
 
 
 @dataclass(frozen=True)

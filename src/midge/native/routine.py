@@ -33,7 +33,7 @@ class Routine:
     def __init__(self, body: Callable[..., Like | None], parameters: Sequence[str] = ()) -> None:
         self._body = body
         hints = {} if parameters else get_type_hints(body, include_extras=True)
-        self._parameters = list(parameters) or [
+        self._parameters: list[Any] = list(parameters) or [
             hint.__metadata__[0] for name, hint in hints.items() if name != "return"
         ]
         self._code: MachineCode | None = None
@@ -46,7 +46,8 @@ class Routine:
         return self._code.address("routine")
 
     def _compile(self) -> MachineCode:
-        module, flat = Module(), []
+        module = Module()
+        flat: list[Any] = []
         for parameter in self._parameters:
             flat += ["double*", "int"] if parameter == "strided" else [parameter]
         with module.function("routine", flat) as values:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from typing import Any
 
 from midge.native.arithmetic import select, sqrt
 from midge.native.derivative import depending_on
@@ -12,7 +13,7 @@ from midge.native.maths import log, xlogy
 #: Besides these two, a key is a number p, which stands for x^p.
 LOG, LOG_COMPLEMENT = "log(x)", "log(1 - x)"
 #: The coefficient of each function of x.
-Series = dict[Hashable, Expr]
+Series = dict[Any, Expr]
 
 
 class _NoSeriesError(Exception):
@@ -21,7 +22,8 @@ class _NoSeriesError(Exception):
 
 def series_in(root: Expr, x: Expr, is_switch: Callable[[Expr], bool]) -> Series | None:
     """``is_switch`` says whether an expression is always 0 or 1."""
-    active, found = depending_on([root], [x]), {x: {1: as_expr(1.0)}}  # type: ignore[var-annotated]
+    active = depending_on([root], [x])
+    found: dict[Expr, Series] = {x: {1: as_expr(1.0)}}
     try:
         for expr in walk([root], known=lambda e: e not in active or e is x):
             if expr.op == "select" and expr.args[0] in active:
@@ -43,7 +45,7 @@ def _scaled(series: Series, factor: Like) -> Series:
 def _single(series: Series) -> tuple[float, Expr]:
     if len(series) != 1 or isinstance(power := next(iter(series)), str):
         raise _NoSeriesError
-    return power, series[power]  # type: ignore[return-value]
+    return power, series[power]
 
 
 def _product(a: Series, b: Series) -> Series:
@@ -53,7 +55,7 @@ def _product(a: Series, b: Series) -> Series:
         raise _NoSeriesError
     total: Series = {}
     for p, first in a.items():
-        total = _sum(total, {p + q: first * second for q, second in b.items()})  # type: ignore[operator]
+        total = _sum(total, {p + q: first * second for q, second in b.items()})
     return total
 
 
@@ -93,11 +95,11 @@ def _combine(expr: Expr, args: list[Series], is_switch: Callable[[Expr], bool]) 
                 for key in {**args[1], **b}
             }
         case "log":
-            return _weighted_log(one, a, is_switch)  # type: ignore[arg-type]
+            return _weighted_log(one, a, is_switch)
         case "xlogy":
             return _weighted_log(a, b, is_switch)
         case "log_trials":
-            complement = _sum(one, _scaled(args[2], -1.0))  # type: ignore[arg-type]
+            complement = _sum(one, _scaled(args[2], -1.0))
             return _sum(
                 _weighted_log(a, args[2], is_switch), _weighted_log(args[1], complement, is_switch)
             )

@@ -52,12 +52,13 @@ class Centring:
         gradients: np.ndarray,
         watched: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """From (chain, row, node) arrays. Returns the draws and gradients in the new coordinates."""
+        """From (chain, row, node) arrays. Returns the draws and gradients, restated."""
         values, means, precisions = np.split(watched, 3, axis=2)
         old = np.stack([state[self.strength] for state in states])[:, None]
         with np.errstate(all="ignore"):
             variances = 1 / (precisions + old)
-            # Stein's identity gives the mean curvature, less 1, with no noise once the fit is exact.
+            # Stein's identity gives the mean curvature, less 1, with no noise once the fit is
+            # exact.
             slopes = gradients - gradients.mean(axis=1, keepdims=True)
             excess = slopes * (slopes + draws) + old * variances
             strength = np.maximum(excess.sum(axis=(0, 1)) / variances.sum(axis=(0, 1)), 0)

@@ -1,4 +1,4 @@
-"""Conjugate nodes: their exact conditionals, and the marginals left when they are integrated out."""
+"""Conjugate nodes: their exact conditionals, and the marginals that integrating leaves."""
 
 from __future__ import annotations
 
@@ -109,12 +109,10 @@ def _gamma(graph: Graph, nodes: Nodes, statistics: Statistics, power: float) -> 
     space = Workspace(graph.memory)
     shape = (statistics.total(LOG, space) + 1) / power
     rate = -statistics.total(power, space)
-    if not (nodes.family in ("dgamma", "dexp", "dchisqr") and power == 1):
-        if (
-            not (shape.is_constant and rate.op != "data" and np.all(shape.value > 0.25))
-            or power > 1
-        ):
-            return None
+    has_gamma_prior = nodes.family in ("dgamma", "dexp", "dchisqr") and power == 1
+    is_proper = shape.is_constant and rate.op != "data" and np.all(shape.value > 0.25)
+    if not (has_gamma_prior or (is_proper and power <= 1)):
+        return None
     whole = _spans(nodes, 0, math.inf)
     ends = [bound**power for bound in nodes.bounds]
     bounds = NO_BOUNDS if whole else (ends[power < 0], ends[power > 0])

@@ -79,15 +79,15 @@ class _Table:
     def at(
         self, rows: _Rows, earlier_value: np.ndarray | int, later_value: np.ndarray | int
     ) -> Expr:
-        """A value outside a node's own range is replaced by one inside; ``allowed`` rules it out."""
+        """A value outside a node's range is replaced by one inside; ``allowed`` rules it out."""
         terms, replacements = rows.terms, {}
         for read in terms.reads_touching(self.mask):
             cells = read.args[0].column(terms.rows)
             number = self.number[cells]
             value = np.where(number == rows.later, later_value, earlier_value)
-            value = constant(np.clip(value, self.lowest[number], self.highest[number]))
+            inside = constant(np.clip(value, self.lowest[number], self.highest[number]))
             others = self.space.read(np.where(number < 0, cells, self._spare[0]))
-            replacements[read] = select(constant(number < 0), others, value)
+            replacements[read] = select(constant(number < 0), others, inside)
         return resolved(substitute(terms.exprs, replacements), self.space.memory)[0]
 
     def allowed(self, value: np.ndarray | int, node: np.ndarray | slice = slice(None)) -> Expr:
@@ -129,11 +129,9 @@ class _Table:
         )
 
     def choose(self, nodes: np.ndarray, uniform: np.ndarray, weights: Sequence[Expr]) -> Assign:
-        threshold, running, value = (
-            load(uniform[nodes]) * add_up(weights),
-            as_expr(0.0),
-            real(self.values[0]),
-        )
+        threshold = load(uniform[nodes]) * add_up(weights)
+        running = as_expr(0.0)
+        value = real(self.values[0])
         for weight in weights[:-1]:
             running += weight
             value += running <= threshold

@@ -70,10 +70,8 @@ class Hamiltonian(BlockUpdate):
             tuning[Tuning.IS_CURRENT] = 0.0
         if self._proposes:
             with when(proposal[Proposal.TRIES] > 0):
-                density, work = (
-                    frame.pointer_to(self._density),
-                    frame.scratch(Scratch(np.zeros(2 * block.dimension))),
-                )
+                density = frame.pointer_to(self._density)
+                work = frame.scratch(Scratch(np.zeros(2 * block.dimension)))
                 propose(
                     frame.slots,
                     density,
@@ -119,10 +117,8 @@ class Hamiltonian(BlockUpdate):
             )
             machine.scratch[self._metric][: self.block.dimension] = np.maximum(slopes, 1.0) ** -0.5
             tuning = machine.scratch[self._tuning]
-            tuning[Tuning.TARGET], tuning[Tuning.MAX_DEPTH] = (
-                options.target_acceptance,
-                min(options.max_depth, _EARLY_DEPTH),
-            )
+            tuning[Tuning.TARGET] = options.target_acceptance
+            tuning[Tuning.MAX_DEPTH] = min(options.max_depth, _EARLY_DEPTH)
             _restart_step(tuning, 0.25 * self.block.dimension**-0.25)
 
     def adapt(self, machines: Sequence[Machine], window: Window, options: NutsOptions) -> None:

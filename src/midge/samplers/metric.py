@@ -18,7 +18,7 @@ _MOST_SEARCHED_DRAWS = 240
 
 @dataclass(frozen=True)
 class Metric:
-    """Covariance D (I + U (L - I) U') D, with D = ``scales``, U' = ``directions`` and L = ``variances``."""
+    """Covariance D (I + U (L - I) U') D; the fields are D, U' and L."""
 
     scales: np.ndarray
     directions: np.ndarray

@@ -83,11 +83,9 @@ def _adapt_step(tuning: Buffer, acceptance: Like) -> None:
     shortfall += (tuning[Tuning.TARGET] - acceptance - shortfall) / (count + 10)
     # The gain is half the usual one, so that the step settles within a short last window.
     log_step = minimum(tuning[Tuning.ANCHOR] - 10 * sqrt(count) * shortfall, 2.0)
-    tuning[Tuning.COUNT], tuning[Tuning.SHORTFALL], tuning[Tuning.STEP] = (
-        count,
-        shortfall,
-        exp(log_step),
-    )
+    tuning[Tuning.COUNT] = count
+    tuning[Tuning.SHORTFALL] = shortfall
+    tuning[Tuning.STEP] = exp(log_step)
     tuning[Tuning.MEAN_LOG_STEP] += (log_step - tuning[Tuning.MEAN_LOG_STEP]) / sqrt(
         count * sqrt(count)
     )

@@ -19,20 +19,21 @@ def whole_number(least: int, most: float = 1e9) -> Rule:
     return (
         f"a whole number from {least:,} to {most:,.0f}",
         lambda value: (
-            isinstance(value, Integral) and not isinstance(value, bool) and least <= value <= most
-        ),  # type: ignore[operator]
+            isinstance(value, Integral)
+            and not isinstance(value, bool)
+            and least <= int(value) <= most
+        ),
     )
 
 
 def _between(low: float, high: float) -> Rule:
     text = f"a number above {low:g}" + (f" and below {high:g}" if high < math.inf else "")
-    return text, lambda value: isinstance(value, Real) and low < value < high  # type: ignore[operator]
+    return text, lambda value: isinstance(value, Real) and low < float(value) < high
 
 
 def one_of(*choices: object) -> Rule:
-    return "one of " + ", ".join(
-        map(str, choices)
-    ), lambda value: isinstance(value, str | bool) and value in choices
+    text = "one of " + ", ".join(map(str, choices))
+    return text, lambda value: isinstance(value, str | bool) and value in choices
 
 
 def check(name: str, value: object, rule: Rule) -> None:
@@ -60,7 +61,8 @@ class Options:
 class PlanOptions(Options):
     #: Whether nodes may be integrated out, and redrawn for the saved draws.
     integrate: bool = _setting(True, _SWITCH)
-    #: Whether exact conditional draws may be used. Without them every scalar node is sliced or enumerated.
+    #: Whether exact conditional draws may be used. Without them every scalar node is sliced or
+    #: enumerated.
     exact: bool = _setting(True, _SWITCH)
     #: An update for each named node, in place of the planner's: "exact", "slice" or "nuts".
     updates: Mapping[str, str] | None = _setting(
@@ -162,6 +164,7 @@ def options_for(method: str, given: Mapping[str, Any]) -> Options:
     names = [setting.name for setting in fields(METHODS[method])]
     for name in given.keys() - set(names):
         raise SettingError(
-            f"The method {method} has no setting {name}.{suggest(name, names)} It has {', '.join(names)}."
+            f"The method {method} has no setting {name}.{suggest(name, names)} It has "
+            f"{', '.join(names)}."
         )
     return METHODS[method](**given)

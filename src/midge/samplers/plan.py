@@ -163,7 +163,8 @@ def make_plan(structure: Structure, method: str, options: PlanOptions) -> Plan:
     forced = dict(options.updates or {})
     for name in forced.keys() - set(structure.stochastic_names):
         raise SettingError(
-            f"updates names {name}, which is not a stochastic node.{suggest(name, structure.stochastic_names)}"
+            f"updates names {name}, which is not a stochastic "
+            f"node.{suggest(name, structure.stochastic_names)}"
         )
 
     def asked(nodes: Nodes) -> str | None:

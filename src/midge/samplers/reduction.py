@@ -128,7 +128,7 @@ def integrate_discrete(reduction: Reduction, allowed: Callable[[Nodes], bool]) -
 
 
 def integrate_conjugate(reduction: Reduction, allowed: Callable[[Nodes], bool]) -> Reduction:
-    """Only nodes next to the data: integrating out a scale of random effects would leave a funnel."""
+    """Only nodes next to the data: integrating out the scale of random effects leaves a funnel."""
     candidates = [
         n for n in reduction.graph.nodes if allowed(n) and n.family not in ("dnorm", "dmnorm")
     ]

@@ -26,7 +26,8 @@ from midge.native.routine import Int, Real, Reals, Routine
 from midge.samplers.update import Sweep, Update
 
 _MOST_STEPS, _MOST_SHRINKS = 32, 200
-# Wider ranges of an ordered node are cheaper to slice. Categories have no order, so are never sliced.
+# Wider ranges of an ordered node are cheaper to slice. Categories have no order, so are never
+# sliced.
 _MOST_ENUMERATED = 24
 
 
@@ -49,10 +50,8 @@ def _slice(
         point = left.value + random.uniform() * (right.value - left.value)
         new.value = select(shrinking.index < _MOST_SHRINKS, point, start)
         shrinking.stop_if(density(new.value) > level)
-        left.value, right.value = (
-            select(point < start, point, left.value),
-            select(point < start, right.value, point),
-        )
+        left.value = select(point < start, point, left.value)
+        right.value = select(point < start, right.value, point)
     with when(adapting):
         tuning[1] += 1
         tuning[0] = clamp(
@@ -84,17 +83,14 @@ def _slice_real(
     def density(u: Expr) -> Expr:
         value, jacobian, result = Variable(u), Variable(0.0), Variable(-math.inf)
         with when(has_lower & has_upper):
-            value.value, jacobian.value = (
-                lower + (upper - lower) * ilogit(u),
-                log(ilogit(u) * ilogit(-u)),
-            )
+            value.value = lower + (upper - lower) * ilogit(u)
+            jacobian.value = log(ilogit(u) * ilogit(-u))
         with when(~real(has_lower).equals(real(has_upper))):
             signed = select(has_lower, u, -u)
-            value.value, jacobian.value = (
-                select(has_lower, lower + exp(signed), upper - exp(signed)),
-                signed,
-            )
-        # The start is evaluated as it stands, since the round trip may move it off a narrow support.
+            value.value = select(has_lower, lower + exp(signed), upper - exp(signed))
+            jacobian.value = signed
+        # The start is evaluated as it stands, since the round trip may move it off a narrow
+        # support.
         new = select(u.equals(start.value), x, value.value)
         with when(u.equals(start.value) | ((new > lower) & (new < upper))):
             cell[0] = new
@@ -140,11 +136,9 @@ def _enumerate(
     weights: Reals,
     most: Int,
 ) -> None:
-    count, old, top = (
-        integer(clamp(upper - lower + 1, 0.0, real(most))),
-        cell[0],
-        Variable(-math.inf),
-    )
+    count = integer(clamp(upper - lower + 1, 0.0, real(most)))
+    old = cell[0]
+    top = Variable(-math.inf)
     with loop(count) as k:
         cell[0] = lower + k
         weights[k] = _finite_or_impossible(call(conditional, frame, node))

@@ -120,7 +120,7 @@ def replaced(
     steps: Sequence[Step],
     terms: Sequence[Terms],
 ) -> Graph:
-    """The graph without the nodes in ``cells`` or the addends that read ``changed``, and with new parts."""
+    """The graph with new parts, less the nodes in ``cells`` and addends that read ``changed``."""
     kept = [part for whole in graph.terms for part in addends_apart(whole, changed)]
     nodes = graph.without(cells).nodes
     return Graph(graph.memory, [*graph.steps, *steps], nodes, [*kept, *terms])
