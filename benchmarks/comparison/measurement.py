@@ -46,6 +46,24 @@ class Measurement(Outcome):
     def efficiency(self) -> float:
         return self.ess / self.cpu
 
+    @property
+    def is_rough(self) -> bool:
+        return self.ess < USABLE_ESS
+
+
+class RivalError(Exception):
+    """Another program failed; the argument is what it printed."""
+
+    @property
+    def measurement(self) -> Measurement:
+        return Measurement("failed", " ".join(str(self).split())[-300:])
+
+
+def best(variants: Sequence[Measurement]) -> Measurement:
+    """The most efficient, or the first failure if none finished."""
+    done = [variant for variant in variants if variant.status == "done"]
+    return max(done, key=lambda variant: variant.efficiency, default=variants[0])
+
 
 def elements(nodes: Mapping[str, np.ndarray]) -> Draws:
     """Split (chain, draw, *shape) arrays."""

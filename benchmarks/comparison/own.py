@@ -15,9 +15,9 @@ _MOST_RUNS, _ENOUGH_SECONDS = 5, 0.5
 
 def measure_midge(problem: Problem, seed: int, method: str) -> Measurement:
     """Compile time is that of a first draw without warm-up; each later run is timed whole."""
-    inits = [problem.inits[chain % len(problem.inits)] for chain in range(CHAINS) if problem.inits]
+    inits = problem.starts(CHAINS) if problem.inits else None
     names = node_names(problem.scored)
-    settings = {"inits": inits or None, "method": method, "threads": 1, "progress": False}
+    settings = {"inits": inits, "method": method, "threads": 1, "progress": False}
     midge.Model("model { x ~ dnorm(0, 1) }").sample(chains=1, draws=1, warmup=0, progress=False)
     started = time.process_time()
     model = midge.Model(problem.model, problem.data, dialect="jags")

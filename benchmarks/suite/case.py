@@ -24,6 +24,17 @@ class Problem:
     #: None, one set for all chains, or several that the chains take in turn.
     inits: list[Values] = field(default_factory=list)
 
+    def starts(self, chains: int) -> list[Values]:
+        inits = self.inits or [{}]
+        return [inits[chain % len(inits)] for chain in range(chains)]
+
+    @property
+    def fingerprint(self) -> int:
+        """Changes with the text, the data or what is scored, so that stale figures are not used."""
+        # Rounded, because the last digits of simulated data depend on the processor.
+        data = [np.asarray(self.data[name], np.float32).tobytes() for name in sorted(self.data)]
+        return zlib.crc32(b"".join([self.model.read_bytes(), str(self.scored).encode(), *data]))
+
 
 @dataclass(frozen=True)
 class Case:
