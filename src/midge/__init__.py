@@ -28,7 +28,7 @@ __all__ = [
 _HOMES = {"Model": "midge.model", "Posterior": "midge.posterior"}
 _HOMES |= {"Checkpoint": "midge.posterior", "compare": "midge.posterior"}
 _HOMES |= {"load": "midge.loading", "resume": "midge.loading"}
-_SUBPACKAGES = {"diagnostics", "exposure"}
+_SUBPACKAGES = {"batch", "diagnostics", "exposure"}
 
 
 def __getattr__(name: str) -> Any:

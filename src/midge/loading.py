@@ -9,7 +9,7 @@ from typing import Any, cast
 from midge.formats import read_coda
 from midge.formats.coda import _chain_paths
 from midge.posterior import Checkpoint, Posterior, archive, collect
-from midge.posterior.collecting import restore
+from midge.posterior.collecting import check_state, restore
 from midge.posterior.files import PathLike
 from midge.posterior.protocols import Model, Run, Values
 from midge.record import Record
@@ -68,6 +68,7 @@ class _SavedRun:
 
     def advance(self, draws: int) -> None:
         if self.live is None:
+            check_state(self.saved)
             run = self.model.start(**self.settings)
             restore(run, self.saved)
             self.live = run

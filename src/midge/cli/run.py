@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -86,27 +87,29 @@ def run(
     if simulate == "prior":
         return show(_simulate_prior(compiled, names, sampling), output)
     if simulate:
-        fit = _sample(compiled, None, inits, sampling, Output())
+        fit = sample_with(compiled.sample, compiled, None, inits, sampling.arguments(OUTPUT))
         return show(_simulate_posterior(fit, names), output)
-    return show(_sample(compiled, names, inits, sampling, output), output)
+    arguments = sampling.arguments(output)
+    return show(sample_with(compiled.sample, compiled, names, inits, arguments), output)
 
 
-def _sample(
+def sample_with(
+    sample: Callable[..., "Posterior"],
     model: "Model",
     shown: list[str] | None,
     inits: list[Path] | None,
-    sampling: Sampling,
-    output: Output,
+    arguments: dict[str, Any],
 ) -> "Posterior":
+    """Call `sample` as the options --monitor and --inits ask."""
     from midge.formats import read_inits
 
-    arguments, starts, kept = sampling.arguments(output), read_inits(inits), shown
+    starts, kept = read_inits(inits), shown
     if len(starts) > 1:
         arguments.setdefault("chains", len(starts))
     if shown and sum(prod(model.shapes[name]) for name in model.unknowns) <= _FEW_UNKNOWNS:
         # A target ESS applies to all that is monitored, so it must meet no extras.
-        kept = shown if sampling.ess else list(dict.fromkeys([*shown, *model.unknowns]))
-    posterior = model.sample(monitor=kept, inits=starts or None, **arguments)
+        kept = shown if "ess" in arguments else list(dict.fromkeys([*shown, *model.unknowns]))
+    posterior = sample(monitor=kept, inits=starts or None, **arguments)
     if kept == shown:
         return posterior
     extras = set(kept or []) - set(shown or [])

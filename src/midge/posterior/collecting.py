@@ -101,10 +101,14 @@ def _protect_unfinished(path: PathLike, run: Run) -> None:
         )
 
 
-def restore(run: Run, saved: archive.Archive) -> None:
-    """Put a freshly started run where a saved one stopped."""
+def check_state(saved: archive.Archive) -> None:
     if not saved.state:
         raise SettingError("The run was saved without its sampler's state, so it cannot go on.")
+
+
+def restore(run: Run, saved: archive.Archive) -> None:
+    """Put a freshly started run where a saved one stopped."""
+    check_state(saved)
     nodes = saved.record.nodes | saved.unreported
     try:
         if run.snapshot().keys() != saved.state.keys():

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,14 +23,24 @@ def inert(text: str) -> str:
     return "'" * text.startswith(_FORMULA_STARTS) + text
 
 
-def write_csv(posterior: "Posterior", path: PathLike) -> None:
-    names = map(inert, posterior.elements.names)
+def csv_bytes(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> bytes:
+    """A table whose text stays text in a spreadsheet. None is an empty cell."""
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["chain", "draw", *names])
-    for chain, draws in enumerate(posterior.elements.draws, 1):
-        writer.writerows([chain, draw, *row.tolist()] for draw, row in enumerate(draws, 1))
-    write_atomically(path, text.getvalue().encode())
+    # The writer quotes a cell with either kind of line break only if rows end in both.
+    csv.writer(text, lineterminator="\r\n").writerows(
+        [inert(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in itertools.chain([header], rows)
+    )
+    return text.getvalue().encode()
+
+
+def write_csv(posterior: "Posterior", path: PathLike) -> None:
+    rows = (
+        [chain, draw, *row.tolist()]
+        for chain, draws in enumerate(posterior.elements.draws, 1)
+        for draw, row in enumerate(draws, 1)
+    )
+    write_atomically(path, csv_bytes(["chain", "draw", *posterior.elements.names], rows))
 
 
 def coda_paths(stem: PathLike, chains: int) -> list[Path]:

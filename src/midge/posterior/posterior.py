@@ -11,6 +11,7 @@ import numpy as np
 
 from midge import diagnostics
 from midge.diagnostics import Criterion, Evidence
+from midge.diagnostics.verdict import list_names
 from midge.errors import Error, SettingError
 from midge.posterior import archive, checking, drawing, exports, report, tables
 from midge.posterior.checking import DIC, PredictiveCheck, Statistic
@@ -140,6 +141,11 @@ class Posterior(Draws):
         if not names or not self.draws:
             raise SettingError("There are no draws of unknowns to check the model with.")
         if not self._holds_unknowns:
+            if not self._run.settings:
+                raise SettingError(
+                    "This needs the draws of every unknown, and the run cannot be replayed to get "
+                    f"them. Sample again, and monitor {list_names(names)}."
+                )
             kept = self.positions or range(self.draws)
             replay = self.model.start(**self._run.settings | {"monitor": names})
             replay.advance(kept[-1] + 1)

@@ -44,6 +44,12 @@ def notebook_html(result: Mapping[str, Any]) -> str:
     return _render("result.html", result, _NOTEBOOK_ROWS)
 
 
+def listing_html(title: str, lines: list[str], rows: tables.Rows) -> str:
+    """A page of some paragraphs and one table."""
+    template = _templates().get_template("listing.html")
+    return template.render(title=title, lines=lines, cells=tables.cells(rows))
+
+
 def report_html(
     result: Mapping[str, Any],
     plots: Mapping[str, "Figure"],

@@ -1,0 +1,105 @@
+"""One run whose chains go to different workers."""
+
+from concurrent.futures import Executor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from secrets import randbits
+from typing import Any, cast
+
+import numpy as np
+
+import midge
+from midge.batch.executors import run_calls
+from midge.batch.fits import on_a_worker, portable, whole
+from midge.batch.jobs import Progress, job_seed, reporter
+from midge.errors import Error, SamplingError, SettingError
+from midge.posterior import Posterior
+from midge.posterior.draws import check_count
+from midge.posterior.protocols import Run, Values
+from midge.record import Record
+
+_WITHOUT_CHAINS = ("sir", "imis", "laplace")
+
+
+def sample_chains(
+    model: "midge.Model",
+    *,
+    chains: int = 4,
+    seed: int | None = None,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    progress: Progress | bool | None = None,
+    **settings: Any,
+) -> Posterior:
+    """As ``model.sample``, with each chain a job of its own. See `fit_model` for the executor.
+
+    The chains cannot share what they learn in warm-up, so the draws differ from those of
+    ``model.sample``. They do not depend on where the chains ran.
+    """
+    check_count("chains", chains)
+    if settings.get("method") in _WITHOUT_CHAINS:
+        raise SettingError(f"The method {settings['method']} has no chains to spread.")
+    if settings.get("ess") is not None:
+        raise SettingError("Chains that run apart cannot stop at a joint ESS. Set the draws.")
+    seed, settings = randbits(32) if seed is None else seed, portable(settings)
+    starts = settings.pop("inits", None) or [None]
+    if len(starts) not in (1, chains):
+        raise SettingError(f"There are starting values for {len(starts)} of {chains} chains.")
+    sample = partial(_sample_chain, model.source, model.data, model.dialect, **settings)
+    calls = (
+        (n, partial(sample, seed=job_seed(seed, f"chain {n + 1}"), inits=starts[n % len(starts)]))
+        for n in range(chains)
+    )
+    records: dict[int, Record] = {}
+    with ExitStack() as stack:
+        report = reporter(progress, stack)
+        for chain, outcome in stack.enter_context(closing(run_calls(calls, executor, workers))):
+            if isinstance(outcome, Error):
+                raise outcome
+            if isinstance(outcome, BaseException):
+                raise SamplingError(f"Chain {chain + 1} failed: {outcome!r}") from outcome
+            records[chain] = outcome
+            report(len(records), chains)
+    record = replace(_joined([records[chain] for chain in range(chains)]), seed=seed)
+    return Posterior(record, cast(Run, _FinishedRun(model, record)))
+
+
+def _sample_chain(source: str, data: Values, dialect: Any, **settings: Any) -> Record:
+    model = midge.Model(source, data, dialect)
+    return whole(model.sample(chains=1, **on_a_worker(settings))).record
+
+
+def _joined(records: list[Record]) -> Record:
+    def stacked(parts: list[Values]) -> Values:
+        # A chain whose updates cannot diverge reports no divergences.
+        shapes = {name: values for part in parts for name, values in part.items()}
+        return {
+            name: np.concatenate([part.get(name, np.zeros_like(like)) for part in parts])
+            for name, like in shapes.items()
+        }
+
+    return replace(
+        records[0],
+        nodes=stacked([record.nodes for record in records]),
+        per_draw=stacked([record.per_draw for record in records]),
+        problems=list(dict.fromkeys(text for record in records for text in record.problems)),
+        notes=list(dict.fromkeys(text for record in records for text in record.notes)),
+    )
+
+
+class _FinishedRun:
+    """Gives a posterior its model. With no settings or state, it cannot be replayed or extended."""
+
+    def __init__(self, model: "midge.Model", record: Record) -> None:
+        self.model, self._record = model, record
+        self.settings: dict[str, Any] = {}
+
+    def advance(self, draws: int) -> None:
+        raise SettingError("Chains that ran apart cannot be extended. Sample them again.")
+
+    def record(self) -> Record:
+        return self._record
+
+    def snapshot(self) -> Values:
+        return {}

@@ -1,0 +1,121 @@
+"""Run calls on an executor, a few at a time, and outlive the death of a local worker."""
+
+import signal
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from midge.errors import SamplingError, SettingError
+from midge.posterior.draws import check_count
+
+Label = TypeVar("Label")
+Call = Callable[[], Any]
+
+#: An executor does not say how many workers it has.
+_ASSUMED_WORKERS = 64
+#: Idle workers leave, so that none outlives a killed batch for long.
+_IDLE_SECONDS = 60
+_CONNECT_SECONDS = 10
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def run_calls(
+    calls: Iterable[tuple[Label, Call]], executor: Executor | None, workers: int | None
+) -> Generator[tuple[Label, Any], None, None]:
+    """Each label with what its call returned or raised, in the order of finishing."""
+    if workers is not None:
+        check_count("workers", workers)
+    if executor is None:
+        yield from _run_locally(iter(calls), workers)
+        return
+    try:
+        yield from _run(iter(calls), executor, 2 * (workers or _ASSUMED_WORKERS), [])
+    except BrokenExecutor as error:
+        raise SamplingError(
+            "The executor or its scheduler has stopped. Start it again, and repeat the batch: "
+            "the jobs that were saved will be skipped."
+        ) from error
+
+
+def _run(
+    calls: Iterator[tuple[Label, Call]],
+    executor: Executor,
+    window: int,
+    unfinished: list[tuple[Label, Call]],
+) -> Iterator[tuple[Label, Any]]:
+    """Keep `window` calls in flight. If the executor breaks, they are left in `unfinished`."""
+    flying: dict[Future[Any], tuple[Label, Call]] = {}
+    try:
+        while True:
+            while len(flying) < window and (item := next(calls, None)):
+                try:
+                    flying[executor.submit(item[1])] = item
+                except Exception as error:
+                    unfinished.append(item)
+                    raise BrokenExecutor from error
+            if not flying:
+                return
+            for future in wait(flying, return_when=FIRST_COMPLETED).done:
+                if future.cancelled() or isinstance(future.exception(), BrokenExecutor):
+                    raise BrokenExecutor
+                yield flying.pop(future)[0], future.exception() or future.result()
+    finally:
+        unfinished += flying.values()
+
+
+def _run_locally(
+    calls: Iterator[tuple[Label, Call]], workers: int | None
+) -> Iterator[tuple[Label, Any]]:
+    from loky import cpu_count
+
+    workers = workers or cpu_count()
+    while True:
+        suspects: list[tuple[Label, Call]] = []
+        with suppress(BrokenExecutor), _processes(workers) as pool:
+            yield from _run(calls, pool, 2 * workers, suspects)
+            return
+        # One death takes the whole pool, so the calls that it held go again one at a time.
+        alone = iter(suspects)
+        while True:
+            guilty: list[tuple[Label, Call]] = []
+            with suppress(BrokenExecutor), _processes(1) as pool:
+                yield from _run(alone, pool, 1, guilty)
+                break
+            yield guilty[0][0], SamplingError("Its worker died, perhaps for lack of memory.")
+
+
+@contextmanager
+def _processes(workers: int) -> Iterator[Executor]:
+    """loky's workers, unlike the standard library's, do not run the user's script again."""
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(
+        workers, timeout=_IDLE_SECONDS, initializer=_leave_ctrl_c_to_the_parent, env=_ONE_THREAD
+    )
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _leave_ctrl_c_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextmanager
+def dask_executor(address: str) -> Iterator[Executor]:
+    """An executor on the Dask scheduler at `address`, such as ``tcp://10.0.0.1:8786``."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise SettingError("A scheduler needs Dask: pip install 'midge[dask]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SettingError(
+            f"No Dask scheduler answers at {address} ({error}). Give the address that "
+            "`dask scheduler` prints, such as tcp://10.0.0.1:8786."
+        ) from None
+    with client:
+        yield client.get_executor(pure=False)

@@ -1,0 +1,155 @@
+"""Run named jobs, each with a seed of its own, into one table."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import ExitStack, closing
+from functools import partial
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from midge.batch.executors import Call, run_calls
+from midge.batch.journal import Journal, Result, fingerprint, journal_path
+from midge.errors import Error, SettingError
+from midge.posterior.exports import csv_bytes
+from midge.posterior.files import PathLike, check_outputs, write_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Progress = Callable[[int, int], None]
+#: Reads a job's input here, so that workers need none of this machine's files.
+Prepare = Callable[[], Any]
+#: Runs on a worker. Takes the input and a seed; gives an object like ``Posterior.as_dict``'s.
+Work = Callable[[Any, int], Mapping[str, Any]]
+
+RELIABLE, UNRELIABLE, FAILED = "reliable", "unreliable", "failed"
+
+
+def job_seed(seed: int, name: str) -> int:
+    """Of 44 bits: enough that jobs do not share one, and few enough for a spreadsheet."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise SettingError(f"seed must be a whole number, at least 0, not {seed!r}.")
+    return int(fingerprint(seed, name)[:11], 16)
+
+
+def run_jobs(
+    jobs: Mapping[str, Prepare],
+    work: "partial[Any]",
+    seed: int,
+    out: PathLike | None,
+    executor: Executor | None,
+    workers: int | None,
+    progress: Progress | bool | None,
+) -> "pd.DataFrame":
+    if not jobs:
+        raise SettingError("The batch has no jobs.")
+    journal = Journal(_checked_journal(out) if out else None)
+    results: dict[str, Result] = {}
+    skipped = 0
+
+    def calls() -> Iterator[tuple[tuple[str, str], Call]]:
+        nonlocal skipped
+        for name, prepare in jobs.items():
+            own_seed = job_seed(seed, name)
+            try:
+                given = prepare()
+            except Error as error:
+                finish(name, _failure(error))
+                continue
+            key = fingerprint(work.func.__name__, work.keywords, given, own_seed)
+            if key in journal.earlier:
+                skipped += 1
+                finish(name, journal.earlier[key])
+            else:
+                yield (name, key), partial(_attempt, work, given, own_seed)
+
+    def finish(name: str, result: Result) -> None:
+        results[name] = result
+        report(len(results), len(jobs))
+
+    with ExitStack() as stack:
+        report = reporter(progress, stack)
+        outcomes = stack.enter_context(closing(run_calls(calls(), executor, workers)))
+        for (name, key), outcome in outcomes:
+            result = _failure(outcome) if isinstance(outcome, BaseException) else outcome
+            if result["status"] != FAILED:
+                journal.add(key, result)
+            finish(name, result)
+    table = _table({name: results[name] | {"seed": job_seed(seed, name)} for name in jobs})
+    table.attrs["skipped"] = skipped
+    if out:
+        cells = table.astype(object).where(table.notna(), None).to_numpy()
+        write_atomically(out, csv_bytes(table.columns, cells))
+    return table
+
+
+def _checked_journal(out: PathLike) -> Path:
+    if not os.fspath(out).lower().endswith(".csv"):
+        raise SettingError(f"The table of a batch is CSV, so {out} must end in .csv.")
+    path = journal_path(out)
+    check_outputs([out, path])
+    if os.path.exists(out) and not path.exists():
+        with open(out, "rb") as file:
+            if not b"job,status,".startswith(file.read(11)):
+                raise SettingError(
+                    f"{out} exists and is not the table of a batch, so it will not be "
+                    "overwritten. Choose another name, or delete it."
+                )
+    return path
+
+
+def reporter(progress: Progress | bool | None, stack: ExitStack) -> Progress:
+    if callable(progress):
+        return progress
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn
+    from rich.progress import Progress as Bar
+
+    shown = sys.stderr.isatty() if progress is None else progress
+    columns = (*Bar.get_default_columns(), MofNCompleteColumn())
+    bar = Bar(*columns, console=Console(stderr=True), transient=True, disable=not shown)
+    task = stack.enter_context(bar).add_task("Fitting", total=None)
+    return lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _attempt(work: Work, given: Any, seed: int) -> Result:
+    """Runs on a worker, and sends back only the few figures of the table."""
+    try:
+        result = work(given, seed)
+    except Exception as error:
+        return _failure(error)
+    verdict = result["verdict"]
+    return {
+        "status": RELIABLE if verdict["reliable"] else UNRELIABLE,
+        "parameters": result["parameters"],
+        "DIC": result.get("DIC"),
+        "message": " ".join([*verdict["reasons"], *result["notes"]]),
+    }
+
+
+def _failure(error: BaseException) -> Result:
+    if isinstance(error, Error):
+        places = "".join(f" ({span.source.name}, line {span.line})" for span in error.spans)
+        message = error.message + places
+    else:
+        message = f"{type(error).__name__}: {error}"
+    return {"status": FAILED, "parameters": {}, "DIC": None, "message": " ".join(message.split())}
+
+
+def _table(results: Mapping[str, Result]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [
+        {"job": name, "status": result["status"], "parameter": parameter}
+        | figures
+        | {key: result[key] for key in ("DIC", "seed", "message")}
+        for name, result in results.items()
+        for parameter, figures in (result["parameters"] or {"": {}}).items()
+    ]
+    table, last = pd.DataFrame(rows), ["DIC", "seed", "message"]
+    numbers = [column for column in table.columns[3:] if column not in last]
+    table = table.astype(dict.fromkeys([*numbers, "DIC"], float))
+    return table[["job", "status", "parameter", *numbers, *last]]

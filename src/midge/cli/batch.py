@@ -1,0 +1,259 @@
+"""``midge batch``: many fits, on this machine or a Dask cluster."""
+
+import glob
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from cyclopts import App, Group, Parameter
+
+from midge.cli import BAD_INPUT, DONE, UNRELIABLE
+from midge.cli.options import OUTPUT, SAMPLING, Output, Sampling
+from midge.cli.run import Files, Words, sample_with, split_names
+from midge.cli.show import print_json, show
+from midge.errors import SettingError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    import pandas as pd
+
+app = App(name="batch")
+_PROBLEMS_SHOWN = 10
+
+
+@Parameter(name="*", group=Group("Workers", sort_key=0))
+@dataclass(frozen=True, kw_only=True)
+class Workers:
+    """Where the jobs run.
+
+    Parameters
+    ----------
+    workers
+        The number of processes (default: one a core), or of the cluster's threads.
+    scheduler
+        The address of a Dask scheduler, such as tcp://10.0.0.1:8786.
+    """
+
+    workers: int | None = None
+    scheduler: str | None = None
+
+    def executor(self) -> "AbstractContextManager[Executor | None]":
+        from midge.batch import dask_executor
+
+        return nullcontext() if self.scheduler is None else dask_executor(self.scheduler)
+
+
+@Parameter(name="*", group=Group("Output", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """Where the table goes.
+
+    Parameters
+    ----------
+    out
+        Save the table as FILE.csv. The same command then skips the jobs that are finished.
+    report
+        Write the table as an HTML page.
+    json
+        Print one JSON object and nothing else.
+    level
+        The probability in credible intervals.
+    """
+
+    out: Path | None = None
+    report: Path | None = None
+    json: bool = False
+    level: float = 0.95
+
+    def paths(self) -> list[Path]:
+        from midge.batch import journal_path
+
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
+            raise SettingError(f"The report is HTML, so {self.report} must end in .html.")
+        return list(filter(None, [self.out, self.out and journal_path(self.out), self.report]))
+
+
+WORKERS, RESULTS = Workers(), Results()
+
+
+@app.command(sort_key=0)
+def run(
+    model: Path,
+    /,
+    *data_sets: Path,
+    by: str | None = None,
+    data: Files = None,
+    inits: Files = None,
+    monitor: Words = None,
+    dialect: Literal["jags", "winbugs"] | None = None,
+    where: Workers = WORKERS,
+    sampling: Sampling = SAMPLING,
+    results: Results = RESULTS,
+) -> int:
+    """Fit one model to each of many data sets.
+
+    Parameters
+    ----------
+    model
+        The file of model text.
+    data_sets
+        A file for each job. A folder or a pattern such as "sites/*.csv" stands for its files.
+    by
+        Split one table into data sets by the values of this column.
+    data
+        Files of data that every job shares.
+    inits
+        Initial values: one file for all chains, or one for each.
+    monitor
+        The nodes to report, as a,b (default: every unobserved stochastic node).
+    dialect
+        How to read the model, where the two languages differ.
+    """
+    from midge import batch
+    from midge.formats import read_inits
+
+    others = [model, *(data or []), *(inits or [])]
+    files = _expand(data_sets, "*", [*others, *results.paths()])
+    if by is not None and len(files) != 1:
+        raise SettingError(f"--by splits one table, and {len(files)} files were given.")
+    starts = read_inits(inits)
+
+    def fit(**arguments: Any) -> "pd.DataFrame":
+        if len(starts) > 1:
+            arguments.setdefault("chains", len(starts))
+        jobs = files if by is None else batch.split_table(files[0], by)
+        arguments |= {"inits": starts or None, "monitor": split_names(monitor) or None}
+        return batch.fit_model(model, jobs, data=data, dialect=dialect, **arguments)
+
+    return _run_batch(fit, [*others, *files], where, sampling, results)
+
+
+@app.command(sort_key=2)
+def chains(
+    model: Path,
+    /,
+    *,
+    data: Files = None,
+    inits: Files = None,
+    monitor: Words = None,
+    dialect: Literal["jags", "winbugs"] | None = None,
+    where: Workers = WORKERS,
+    sampling: Sampling = SAMPLING,
+    output: Output = OUTPUT,
+) -> int:
+    """Fit one model once, with each chain on a worker of its own.
+
+    Parameters
+    ----------
+    model
+        The file of model text.
+    data
+        Files of data.
+    inits
+        Initial values: one file for all chains, or one for each.
+    monitor
+        The nodes to keep, as a,b (default: every unobserved stochastic node).
+    dialect
+        How to read the model, where the two languages differ.
+    """
+    import midge
+
+    output.check([model, *(data or []), *(inits or [])])
+    arguments = _arguments(sampling)
+    compiled = midge.Model(model, data, dialect)
+    with where.executor() as executor:
+        sample = partial(
+            midge.batch.sample_chains, compiled, executor=executor, workers=where.workers
+        )
+        posterior = sample_with(sample, compiled, split_names(monitor) or None, inits, arguments)
+    return show(posterior, output)
+
+
+def _arguments(sampling: Sampling) -> dict[str, Any]:
+    if sampling.checkpoint or sampling.resume:
+        raise SettingError(
+            "--checkpoint and --resume do not apply to a batch. With --out FILE.csv, running the "
+            "same command again skips the finished jobs."
+        )
+    return sampling.arguments(OUTPUT)
+
+
+def _expand(paths: Iterable[Path], pattern: str, spared: list[Path]) -> list[Path]:
+    """The files named, less the batch's other files, which a pattern catches on a rerun."""
+    from midge.batch import journal_path
+
+    files: list[Path] = []
+    others = {path.resolve() for path in spared}
+    for path in paths:
+        if path.is_file():
+            is_table = path.resolve() in others and journal_path(path).exists()
+            files += [] if is_table else [path]
+            continue
+        found = glob.glob(f"{glob.escape(str(path))}/{pattern}" if path.is_dir() else str(path))
+        found_files = [file for file in map(Path, sorted(found)) if file.is_file()]
+        if not found_files:
+            raise SettingError(f"No file matches {path / pattern if path.is_dir() else path}.")
+        files += [file for file in found_files if file.resolve() not in others]
+    return files
+
+
+def _run_batch(
+    fit: Callable[..., "pd.DataFrame"],
+    inputs: list[Path],
+    where: Workers,
+    sampling: Sampling,
+    results: Results,
+) -> int:
+    from midge.posterior.files import check_outputs
+
+    check_outputs(results.paths(), inputs)
+    arguments = _arguments(sampling) | {"out": results.out, "level": results.level}
+    with where.executor() as executor:
+        table = fit(executor=executor, workers=where.workers, **arguments)
+    return _show_table(table, results)
+
+
+def _show_table(table: "pd.DataFrame", results: Results) -> int:
+    from midge.posterior import report, tables
+    from midge.posterior.files import write_atomically
+
+    jobs = table.drop_duplicates("job")
+    counts = {
+        key: int((jobs["status"] == key).sum()) for key in ("reliable", "unreliable", "failed")
+    }
+    rows, skipped = tables.jsonable(table.to_dict("records")), table.attrs["skipped"]
+    tally = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    tally = f"{len(jobs):,} {'job' if len(jobs) == 1 else 'jobs'}: {tally}."
+    tally += f" {skipped:,} had finished before." if skipped else ""
+    remarks = [
+        f"{job.job} ({job.status}): {job.message}"
+        for job in sorted(jobs.itertuples(), key=lambda job: job.status == "reliable")
+        if job.message
+    ]
+    figures = {
+        f"{row['job']}: {row['parameter']}": {key: row[key] for key in table.columns[3:-3]}
+        for row in rows
+        if row["parameter"]
+    }
+    if results.report:
+        page = report.listing_html("Midge batch", [tally, *remarks], figures)
+        write_atomically(results.report, page.encode())
+    if results.json:
+        print_json({"jobs": len(jobs), **counts, "skipped": skipped, "rows": rows})
+    else:
+        if results.out:
+            print(f"The table is in {results.out}.")
+        elif figures:
+            print(tables.table(figures), end="\n\n")
+        print(tally)
+        for remark in remarks[:_PROBLEMS_SHOWN]:
+            print(tables.wrap(f"- {remark}"))
+        if (more := len(remarks) - _PROBLEMS_SHOWN) > 0:
+            print(f"- and {more:,} more, in the message column of --out.")
+    if counts["failed"] == len(jobs):
+        return BAD_INPUT
+    return DONE if counts["reliable"] == len(jobs) else UNRELIABLE
