@@ -110,14 +110,16 @@ def restore(run: Run, saved: archive.Archive) -> None:
     """Put a freshly started run where a saved one stopped."""
     check_state(saved)
     nodes = saved.record.nodes | saved.unreported
+    version = saved.versions.get("midge")
     try:
-        if run.snapshot().keys() != saved.state.keys():
+        # The state of another release may have the same shapes and another meaning.
+        if version != archive.versions()["midge"] or run.snapshot().keys() != saved.state.keys():
             raise ValueError("the state has other parts")
         run.restore(saved.state, replace(saved.record, nodes=nodes, interrupted=False))
     except (LookupError, ValueError) as error:
         raise SettingError(
-            f"The run was saved by Midge {saved.versions.get('midge')} with other samplers, so it "
-            "cannot go on here. Its draws can still be loaded."
+            f"The run was saved by Midge {version} with other samplers, so it cannot go on here. "
+            "Install that version to go on with it. Its draws can still be loaded."
         ) from error
 
 
