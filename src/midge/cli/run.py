@@ -83,7 +83,7 @@ def run(
         return DONE
     if optimize or maximum_likelihood:
         optimum = compiled.optimize(optimize, inits, sampling.seed or 0)
-        return _show_optimum(optimum, optimize, names, output)
+        return show_optimum(optimum, optimize, names, output)
     if simulate == "prior":
         return show(_simulate_prior(compiled, names, sampling), output)
     if simulate:
@@ -146,7 +146,7 @@ def split_names(words: list[str] | None) -> list[str]:
     return list(dict.fromkeys(re.findall(r"(?:\[[^\]]*\]|[^\s,;])+", " ".join(words or []))))
 
 
-def _show_optimum(optimum: "Optimum", prior: bool, names: list[str] | None, output: Output) -> int:
+def show_optimum(optimum: "Optimum", prior: bool, names: list[str] | None, output: Output) -> int:
     import numpy as np
 
     from midge.posterior import tables

@@ -1,0 +1,232 @@
+"""The ``midge exposure`` commands that work on a scenario."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from midge.cli import DONE
+from midge.cli.options import OUTPUT, SAMPLING, Output, Sampling
+from midge.cli.show import print_json, show
+from midge.errors import SettingError
+
+if TYPE_CHECKING:
+    from midge.exposure import Fit, Scenario
+
+_MOST_SIMULATED = 2_000_000
+
+
+def fit(
+    scenario: Path | None = None,
+    /,
+    *,
+    measurements: Path | None = None,
+    example: bool = False,
+    show_model: bool = False,
+    compare_zones: bool = False,
+    optimize: bool = False,
+    maximum_likelihood: bool = False,
+    inits: Path | None = None,
+    sampling: Sampling = SAMPLING,
+    output: Output = OUTPUT,
+) -> int:
+    """Fit a room model to measurements.
+
+    Beside the usual plots, --plot-kind takes fit (the default), residuals, prediction, and
+    rounds (of IMIS).
+
+    Parameters
+    ----------
+    scenario
+        The scenario's TOML file.
+    measurements
+        A file of readings, in place of the one that the scenario names.
+    example
+        Use the bundled example, a simulated log.
+    show_model
+        Print the model's BUGS text, and stop.
+    compare_zones
+        Also fit one well-mixed zone, and compare it with the two.
+    optimize
+        Find the posterior mode and its standard errors, and do not sample.
+    maximum_likelihood
+        As --optimize, leaving out the priors.
+    inits
+        A file of starting values, such as the JSON {"beta": 5, "Q": 14, "G": 350}.
+    """
+    from midge.exposure import wording
+
+    loaded = _load(scenario, measurements, example, output, inits)
+    if show_model:
+        return _show_model(loaded, output)
+    if optimize or maximum_likelihood:
+        from midge.cli.run import show_optimum
+
+        if (optimize and maximum_likelihood) or output.paths() or compare_zones:
+            raise SettingError(
+                "--optimize and --maximum-likelihood take no draws, so use either on its own."
+            )
+        return show_optimum(loaded.optimize(optimize, sampling.seed or 0), optimize, None, output)
+    fitted = loaded.fit(**sampling.arguments(output), **({"inits": inits} if inits else {}))
+    if compare_zones:
+        fitted.compare_zones()
+    return show(fitted, output, text=wording.describe_fit(fitted, fitted.as_dict(output.level)))
+
+
+def predict(
+    scenario: Path | None = None,
+    /,
+    *,
+    measurements: Path | None = None,
+    example: bool = False,
+    show_model: bool = False,
+    sampling: Sampling = SAMPLING,
+    output: Output = OUTPUT,
+) -> int:
+    """Predict exposure: from the posterior if there are measurements, else from the priors.
+
+    Parameters
+    ----------
+    scenario
+        The scenario's TOML file.
+    measurements
+        A file of readings, in place of the one that the scenario names.
+    example
+        Use the bundled example, a simulated log.
+    show_model
+        Print the model's BUGS text, and stop.
+    """
+    from midge.posterior.files import write_atomically
+
+    loaded = _load(scenario, measurements, example, output)
+    if show_model:
+        return _show_model(loaded, output)
+    if loaded.has_measurements:
+        return _show_predicted(loaded.fit(**sampling.arguments(output)), output)
+    if output.criteria or output.plot_kind not in (None, "prediction"):
+        raise SettingError("--criteria and --plot-kind need a fit, and there are no measurements.")
+    if output.out and output.out_format not in ("json", "csv"):
+        raise SettingError("Without measurements there is no run to save: use .json or .csv.")
+    prediction = loaded.predict(draws=sampling.draws, seed=sampling.seed)
+    result = prediction.as_dict(output.level)
+    if output.out:
+        as_json = output.out_format == "json"
+        content = json.dumps(result, indent=2) if as_json else _csv(prediction.exposure)
+        write_atomically(output.out, content.encode())
+    if output.report:
+        prediction.report(output.report, output.level)
+    if output.plot:
+        prediction.plot(output.plot, output.level)
+    print_json(result) if output.json else print(prediction.describe(output.level))
+    return DONE
+
+
+def _show_predicted(fitted: "Fit", output: Output) -> int:
+    from midge.exposure import wording
+
+    extra = fitted.prediction.results(output.level)
+    text = wording.describe_fit(fitted, fitted.fitted(output.level) | extra)
+    if output.plot and not output.plot_kind:
+        output = replace(output, plot_kind="prediction")
+    return show(fitted, output, extra, text)
+
+
+def simulate(
+    scenario: Path,
+    /,
+    *,
+    until: float,
+    every: float = 1,
+    seed: int | None = None,
+    out: Path | None = None,
+) -> None:
+    """Simulate a log from a scenario, as CSV. Unknown quantities are drawn from their priors.
+
+    Parameters
+    ----------
+    scenario
+        The scenario's TOML file.
+    until
+        The minute of the last reading.
+    every
+        The minutes between readings.
+    seed
+        The same seed gives the same log.
+    out
+        Write this file instead of printing.
+    """
+    import numpy as np
+
+    from midge.exposure import load
+    from midge.posterior.files import check_outputs, write_atomically
+
+    if not 0 < every <= until < _MOST_SIMULATED * every:
+        raise SettingError(f"--until and --every must give 1 to {_MOST_SIMULATED:,} readings.")
+    loaded = load(scenario)
+    check_outputs(filter(None, [out]), loaded.files)
+    text = _csv(loaded.simulate(every * np.arange(1, int(until / every + 1e-9) + 1), seed))
+    write_atomically(out, text.encode()) if out else sys.stdout.write(text)
+
+
+def init(path: Path = Path("scenario.toml"), /, *, example: bool = False) -> None:
+    """Write a commented scenario to start from. No file is overwritten.
+
+    Parameters
+    ----------
+    path
+        The file to write.
+    example
+        Write the bundled example instead, with its log beside it.
+    """
+    from midge import exposure
+    from midge.posterior.files import check_outputs, write_atomically
+
+    files = [(path, exposure.template().encode())]
+    if example:
+        scenario, log = exposure.example().files
+        files = [(path, scenario.read_bytes()), (path.parent / log.name, log.read_bytes())]
+    check_outputs(target for target, _ in files)
+    if taken := [target for target, _ in files if target.exists()]:
+        raise SettingError(f"{taken[0]} exists already. Move it, or name another place.")
+    for target, content in files:
+        write_atomically(target, content)
+    print(f"Wrote {path}. Edit it, then run: midge exposure predict {path} --report report.html")
+
+
+def _load(
+    path: Path | None,
+    measurements: Path | None,
+    example: bool,
+    output: Output,
+    inits: Path | None = None,
+) -> "Scenario":
+    from midge import exposure
+    from midge.exposure.fit import PLOTS
+
+    if example == (path is not None):
+        raise SettingError(
+            "Name one scenario file, or pass --example. midge exposure init writes one to edit."
+        )
+    scenario = exposure.load(path or exposure.example().files[0], measurements)
+    is_own = output.plot and output.plot_kind in PLOTS
+    (replace(output, plot_kind=None) if is_own else output).check([*scenario.files, inits])
+    return scenario
+
+
+def _show_model(scenario: "Scenario", output: Output) -> int:
+    from midge.posterior.tables import jsonable
+
+    model = scenario.model()
+    if output.json:
+        print_json({"model": model.source, "data": jsonable(model.data)})
+    else:
+        print(model.source, end="")
+    return DONE
+
+
+def _csv(columns: dict) -> str:
+    rows = (
+        ",".join(f"{value:.8g}" for value in row) for row in zip(*columns.values(), strict=True)
+    )
+    return "\n".join([",".join(columns), *rows, ""])
