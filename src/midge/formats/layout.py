@@ -68,7 +68,7 @@ def find_layout(rows: list[list[str]]) -> Layout:
         return Layout(None, None, start, values, (False, len(columns) > 1, _share(kinds[start:])))
     below = header + 1
     has_units = below < len(rows) and _is_units_row(rows[below], kinds[below], rows[below + 1 :])
-    is_complete = len(rows[header]) > min(1, max(columns))
+    is_complete = len(rows[header]) >= max(min(2, max(columns) + 1), max(columns))
     fit = (is_complete, len(columns) > 1, _share(kinds[below:]))
     return Layout(header, below if has_units else None, below + has_units, values, fit)
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from midge.errors import DataError, suggest
 from midge.formats.cells import MISSING, TRUTH, decimal_marks, kind_of, meanings
 from midge.formats.layout import find_layout
 from midge.formats.text import MAX_ELEMENTS, FilePath, read_text
-from midge.formats.workbooks import WORKBOOK_SUFFIXES, read_sheet
+from midge.formats.workbooks import is_workbook, read_sheet
 
 #: A line number and the cells of that line.
 Row = tuple[int, list[str]]
@@ -26,6 +25,7 @@ _SEPARATORS = "\t;|,\0 "
 _SAMPLE_ROWS, _SAMPLE_CELLS = 400, 20_000
 _PLAIN_NUMBERS = re.compile(r"[-+0-9.eE]*")
 _RULE = re.compile(r"[-=_+|: \t]*[-=]{3}[-=_+|: \t]*")
+_LOOSE_SIGN = re.compile(r"(?<=[<>]) (?=[0-9])")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "avg", "min", "max"}
 
 
@@ -118,7 +118,7 @@ def read_table(path: FilePath, sheet: str | None = None, need_header: bool = Tru
     need_header
         If false, a table without a header is read with every name ``""``.
     """
-    if Path(path).suffix.lower() in WORKBOOK_SUFFIXES:
+    if is_workbook(path):
         return _table(list(_filled(read_sheet(path, sheet))), str(path), "", need_header)
     return parse_table(read_text(path), str(path), need_header)
 
@@ -149,7 +149,7 @@ def _find_separator(lines: list[str], name: str) -> str:
 
 def _split(lines: list[str], separator: str, name: str) -> Iterator[Row]:
     if separator == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
+        lines = [_LOOSE_SIGN.sub("", line.replace("\t", " ").strip()) for line in lines]
     # A quote that is never closed swallows the extra line at the end.
     reader = csv.reader([*lines, ""], delimiter=separator, skipinitialspace=True)
 

@@ -4,11 +4,18 @@ import datetime
 import io
 import re
 import zipfile
+from pathlib import Path
 
 from midge.errors import DataError, suggest
-from midge.formats.text import MAX_ELEMENTS, FilePath, damaged, read_archive
+from midge.formats.text import MAX_ELEMENTS, FilePath, damaged, read_archive, read_bytes
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def is_workbook(path: FilePath) -> bool:
+    """Loggers write plain text under the name .xls, which spreadsheets open all the same."""
+    suffix = Path(path).suffix.lower()
+    return suffix in WORKBOOK_SUFFIXES and (suffix != ".xls" or b"\0\0\0" in read_bytes(path))
 
 
 def read_sheet(path: FilePath, sheet: str | None) -> list[tuple[int, list[str]]]:

@@ -1,0 +1,167 @@
+"""Dates and times of day as instruments write them, and their place on a scenario's time axis."""
+
+import datetime
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from midge.errors import DataError
+from midge.exposure.units import TIME, Substance
+
+DAY = 1440.0
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_CLOCK = re.compile(
+    r"(?:^|(?<=[\sT,_/]))(\d{1,4})(?::(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?=\s*[ap]\.?m))"
+    r"\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|gmt)?\s*(?:([-+]\d\d):?(\d\d)?)?$",
+    re.IGNORECASE,
+)
+_DOTTED_CLOCK = re.compile(r"(?<=\d\s)(\d\d?)\.(\d\d)\.(\d\d)$")
+_STOPWATCH = re.compile(r"(\d{1,4}):([0-5]\d[.,]\d+)")
+_LONGEST = 80
+_NUMERIC_DATE = re.compile(r"(\d{1,4})[-/. ]+(\d{1,2})[-/. ]+(\d{1,4})\.?|(\d{4})(\d\d)(\d\d)")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A cell's date as written, its minutes since midnight, and its zone's lead over UTC."""
+
+    date: str
+    minutes: float | None
+    zone: float = 0.0
+
+
+def split_stamp(cell: str) -> Stamp:
+    cell = _DOTTED_CLOCK.sub(r"\1:\2:\3", cell.strip()[:_LONGEST])
+    if lap := _STOPWATCH.fullmatch(cell):
+        return Stamp("", int(lap[1]) + float(lap[2].replace(",", ".")) / 60)
+    clock = _CLOCK.search(cell)
+    if clock is None:
+        return Stamp(cell, None)
+    hours, minutes, seconds = (
+        float((part or "0").replace(",", ".")) for part in clock.groups()[:3]
+    )
+    if minutes >= 60 or seconds >= 61 or (clock[4] and hours > 12):
+        raise DataError(f"{cell!r} is not a time of day.")
+    if clock[4]:
+        hours = hours % 12 + 12 * (clock[4].lower() == "p")
+    zone = (
+        float(f"{clock[5][0]}1") * (60 * int(clock[5][1:]) + int(clock[6] or 0))
+        if clock[5]
+        else 0.0
+    )
+    return Stamp(cell[: clock.start()].rstrip(" T,_/"), 60 * hours + minutes + seconds / 60, zone)
+
+
+def _day_number(date: str, order: str) -> int | None:
+    numeric = _NUMERIC_DATE.fullmatch(date)
+    try:
+        if numeric:
+            parts = [part for part in numeric.groups() if part]
+            field = dict(zip("ymd" if len(parts[0]) == 4 else order, map(int, parts), strict=True))
+            if len(parts[2]) == 4 and order == "ymd":
+                return None
+            year = field["y"] + (2000 if field["y"] < 100 else 0)
+            return datetime.date(year, field["m"], field["d"]).toordinal()
+        if re.search("[A-Za-z]{3}", date) and re.search(r"\d", date):
+            from dateutil.parser import parse
+
+            default = datetime.datetime(2000, 1, 1)
+            return parse(date, dayfirst=True, ignoretz=True, default=default).toordinal()
+    except (ValueError, OverflowError):
+        pass
+    return None
+
+
+def day_numbers(dates: Sequence[str], order: str | None, place: Callable[[int], str]) -> np.ndarray:
+    """Days since the year 1. Without an order, the dates themselves must settle it."""
+    distinct = list(dict.fromkeys(dates))
+    orders = [order] if order else DATE_ORDERS[:2]
+    readings = {tuple(_day_number(date, each) for date in distinct) for each in orders}
+    valid = [days for days in readings if None not in days]
+    if not valid:
+        bad = distinct[max(days.index(None) for days in readings)]
+        stated = f" in the order {order}" if order else ""
+        raise DataError(f"{place(dates.index(bad))}: {bad[:40]!r} is not a date{stated}.")
+    if not order and np.ptp(np.array(valid[0])) > 300:  # 24-09-21, then 24-09-22
+        year_first = tuple(_day_number(date, "ymd") for date in distinct)
+        if None not in year_first and np.ptp(np.array(year_first)) < np.ptp(np.array(valid[0])):
+            raise DataError(
+                f"{place(0)}: in {dates[0]} the year could come first or last. Set date_order = "
+                '"ymd", "dmy" or "mdy" under [measurements], or pass --date-order.'
+            )
+    if len(valid) > 1:
+        raise DataError(
+            f"{place(0)}: in {dates[0]} the day could come before or after the month. Set "
+            'date_order = "dmy" or "mdy" under [measurements], or pass --date-order.'
+        )
+    by_date = dict(zip(distinct, valid[0], strict=True))
+    return np.array([by_date[date] for date in dates], dtype=float)
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Minutes after midnight on a day, or after the start of an elapsed-time column."""
+
+    minutes: float
+    day: int | None = None
+
+    def __str__(self) -> str:
+        seconds = np.timedelta64(round(60 * self.minutes), "s")
+        moment = np.datetime64(datetime.datetime.fromordinal(self.day or 2), "s") + seconds
+        return str(moment) if self.day else str(moment)[-8:]
+
+    def since(self, zero: "Moment") -> float:
+        """Minutes from ``zero``. A bare time of day falls within 6 h before it and 18 h after."""
+        if self.day and zero.day:
+            return (self.day - zero.day) * DAY + self.minutes - zero.minutes
+        return (self.minutes - zero.minutes + DAY / 4) % DAY - DAY / 4
+
+
+def moment(value: object) -> Moment | None:
+    """A scenario's clock time, such as ``"14:15"`` or ``2024-05-02 14:15:00``; otherwise None."""
+    if isinstance(value, datetime.datetime | datetime.time):
+        value = value.isoformat()
+    if not isinstance(value, str) or (stamp := split_stamp(value)).minutes is None:
+        return None
+    if not stamp.date:
+        return Moment(stamp.minutes)
+    if not re.match(r"\d{4}", stamp.date) or (day := _day_number(stamp.date, "ymd")) is None:
+        raise DataError(f'write the date in {value!r} with the year first: "2024-05-02 14:15".')
+    return Moment(stamp.minutes, day)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A run's time axis. Numbers count from its zero, and clock times are placed on it."""
+
+    zero: Moment | None = None
+
+    def minutes(self, value: object) -> float:
+        clock = moment(value)
+        if clock is None:
+            return Substance().number(value, TIME)
+        if self.zero is None:
+            raise DataError(
+                f"{value} is a clock time, but nothing says when the run began. Give minutes from "
+                'the start, or set time_zero = "08:00" under [measurements].'
+            )
+        return clock.since(self.zero)
+
+    def interval(self, value: object) -> tuple[float, float]:
+        if not isinstance(value, list | tuple) or len(value) != 2:
+            raise DataError(f"expected a start and an end, such as [0, 15], but found {value!r}.")
+        start = self.minutes(value[0])
+        end = np.inf if value[1] in (np.inf, "end") else self.minutes(value[1])
+        if end <= start:
+            raise DataError(f"in {list(value)} the end must come after the start.")
+        return start, end
+
+    def intervals(self, value: object) -> list[tuple[float, float]]:
+        """``[[0, 15], [60, 75]]``, or one interval on its own."""
+        if isinstance(value, list | tuple) and all(
+            isinstance(each, list | tuple) for each in value
+        ):
+            return [self.interval(each) for each in value]
+        return [self.interval(value)]
