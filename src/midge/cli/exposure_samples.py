@@ -68,9 +68,11 @@ def samples(
         prior_gsd=prior_gsd,
     )
     if show_model:
-        source = group.model().source
-        print_json({"model": source}) if output.json else print(source, end="")
+        model = group.model()
+        shown = {"model": model.source, "data": model.data}
+        print_json(shown) if output.json else print(model.source, end="")
         return DONE
+    output.check(group.inputs)
     fit = group.fit(**sampling.arguments(output))
     if output.json or output.out_format == "json":
         return show(fit, output, text=fit.describe(output.level))

@@ -41,14 +41,14 @@ _LISTED_INTERVALS = 12
 
 
 @cache
-def _template() -> "Template":
+def page_template(name: str) -> "Template":
     from jinja2 import ChoiceLoader, Environment, PackageLoader
 
     loaders = [PackageLoader("midge.exposure", "bundled"), PackageLoader("midge.posterior")]
     environment = Environment(
         loader=ChoiceLoader(loaders), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    return environment.get_template("assessment.html")
+    return environment.get_template(name)
 
 
 def page(prediction: "Prediction", level: float, title: str = "") -> str:
@@ -60,7 +60,7 @@ def page(prediction: "Prediction", level: float, title: str = "") -> str:
         if fit.agreements:
             figures["residuals"] = plots.residuals(fit)
     found = wording.prediction_tables(prediction, result, level)
-    return _template().render(
+    return page_template("assessment.html").render(
         title=title or scenario.study.top.text("title", "Exposure assessment"),
         substance=substance.name,
         level=f"{100 * level:g}%",

@@ -1,5 +1,7 @@
 """Personal samples against a limit: a log-normal model of day-to-day exposure, as BUGS text."""
 
+import os
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,12 +13,15 @@ from midge.exposure.samples_file import pasted_table, read_results
 from midge.model import Model
 
 if TYPE_CHECKING:
+    from midge.exposure.prediction import Prediction
     from midge.exposure.samples_result import Judgement
 
-#: Enough to hold a probability's Monte Carlo error near 0.002.
-_DRAWS, _ESS = 25_000, 50_000
+#: Enough to hold a probability's Monte Carlo error to 0.0025.
+_DRAWS, _ESS = 25_000, 40_000
 #: The most draws in a chain, summed over the workers.
 _WORKER_DRAWS = 2_500_000
+#: A scenario is one prior, whatever the seed of the fit.
+_PRIOR_SEED = 0
 _FIGURES = ["GM", "GSD", "AM", "p95", "exceedance"]
 _WORKER_FIGURES = ["GSD_between", "GSD_within", "rho", "workers_over"]
 
@@ -76,7 +81,8 @@ class PersonalSamples:
     molar_mass
         In g/mol, where the limit and the results differ as ppm and mg/m3 do (at 25 C and 1 atm).
     prior
-        A room model's prediction of the geometric mean: draws, in the unit of the results.
+        What a room model predicts of the geometric mean: a scenario's file, a `Prediction` (its
+        8-hour TWA is used), or draws in the unit of the results.
     prior_gsd
         The factor by which such a model is typically wrong, beyond the spread of its draws.
 
@@ -106,6 +112,8 @@ class PersonalSamples:
         if molar_mass is not None:
             molar_mass = _setting("molar_mass", molar_mass, units.MOLAR_MASS)
         self.results = read_results(source, column, worker, sheet, detection_limit, pooled)
+        #: The files that were read.
+        self.inputs = [each for each in (source, prior) if isinstance(each, str | os.PathLike)]
         parts = units.split(limit) if isinstance(limit, str) else None
         #: Of the results, and of every concentration that is reported; "" if nothing says.
         self.unit = self.results.unit or (parts[1] if parts else "")
@@ -130,13 +138,29 @@ class PersonalSamples:
 
     def _summarise_prior(self, prior: Any, gsd: float) -> tuple[float, float]:
         error = np.log(_setting("prior_gsd", gsd, units.GSD))
-        draws = np.ravel(prior)
+        if isinstance(prior, str | os.PathLike):
+            from midge.exposure.scenario import load
+
+            prior = load(prior).predict(seed=_PRIOR_SEED)
+        draws = self._predicted_means(prior) if hasattr(prior, "exposure") else np.ravel(prior)
         if draws.dtype.kind not in "fiu" or not (
             len(draws) and np.all((draws > 0) & (draws < np.inf))
         ):
             raise SettingError("prior must be one or more positive concentrations.")
         logs = np.log(draws / self.limit)
         return float(logs.mean()), float(np.hypot(logs.std(), error))
+
+    def _predicted_means(self, prediction: "Prediction") -> np.ndarray:
+        if prediction.fit and not prediction.fit.verdict.reliable:
+            raise SettingError(f"The prior's room model cannot be used. {prediction.fit.verdict}")
+        self.unit = self.unit or prediction.unit
+        self.inputs += prediction.scenario.files
+        substance = prediction.scenario.study.substance
+        molar_mass = self._substance.molar_mass or substance.molar_mass
+        substance = replace(substance, unit=self.unit, molar_mass=molar_mass)
+        days = prediction.days
+        draws = prediction.exposure["twa"] if days is None else np.exp(days.log_gm)
+        return draws * substance.convert(1.0, prediction.unit, units.LEVEL)
 
     def _text_and_data(self, by_worker: bool) -> tuple[str, dict[str, Any]]:
         data: dict[str, Any] = {"limit": self.limit}

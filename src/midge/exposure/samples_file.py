@@ -46,6 +46,16 @@ class Results:
     def quantified(self) -> np.ndarray:
         return self.lower == self.upper
 
+    def spelled(self) -> list[str]:
+        """Each result as it was understood."""
+        return [_spelled(*bounds) for bounds in zip(self.lower, self.upper, strict=True)]
+
+
+def _spelled(lower: float, upper: float) -> str:
+    if lower == 0 or upper == np.inf:
+        return f"<{upper:.15g}" if lower == 0 else f">{lower:.15g}"
+    return f"{lower:.15g}" if lower == upper else f"[{lower:.15g}-{upper:.15g}]"
+
 
 def pasted_table(text: str) -> Table:
     return parse_table(text, "the results", need_header=False)

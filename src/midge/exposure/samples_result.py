@@ -1,14 +1,17 @@
 """What personal samples say of a limit: the probabilities, the conclusion and its plot."""
 
+from base64 import b64encode
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from midge.diagnostics.ranks import interval_keys
+from midge.errors import SettingError
 from midge.exposure.samples_decision import CATEGORY_NAMES, categories, risk_grade
-from midge.posterior import Posterior, save_figure, tables
+from midge.posterior import Posterior, archive, save_figure, tables
 from midge.posterior.draws import Names
-from midge.posterior.files import PathLike
+from midge.posterior.files import PathLike, write_atomically
 from midge.posterior.protocols import Run
 from midge.record import Record
 
@@ -19,6 +22,17 @@ if TYPE_CHECKING:
 
 #: The share of overexposed workers that makes a group's individual compliance fail.
 _MOST_WORKERS_OVER = 0.2
+_MEANINGS = {
+    "GM": "geometric mean",
+    "GSD": "geometric standard deviation",
+    "AM": "arithmetic mean",
+    "p95": "95th percentile",
+    "exceedance": "share of days over the limit",
+    "GSD_between": "GSD between workers",
+    "GSD_within": "GSD between one worker's days",
+    "rho": "share of the variance that lies between workers",
+    "workers_over": "share of workers whose own p95 is over the limit",
+}
 _MOMENTS = ("mean", "sd", "mcse_mean")
 
 
@@ -42,7 +56,7 @@ class Judgement(Posterior):
 
     def __init__(self, record: Record, run: Run | None, samples: "PersonalSamples") -> None:
         super().__init__(record, run)
-        self.samples = samples
+        self.samples, self.inputs = samples, list(samples.inputs)
 
     @property
     def categories(self) -> list[float]:
@@ -90,12 +104,21 @@ class Judgement(Posterior):
             notes.append(
                 "Differences between workers need two workers, and repeats on one of them."
             )
-        if samples.prior and results.quantified.any():
-            logs = np.log(results.lower[results.quantified] / samples.limit)
+        if (
+            self.draws
+            and samples.en689["compliant"]
+            and risk_grade(self.overexposure_risk) == "high"
+        ):
+            notes.append(
+                "EN 689 is met although the risk is high. The test takes the results at face "
+                "value; the risk also allows for more variation than so few results can show."
+            )
+        # Quantified results among non-detects are high by selection, so they prove no conflict.
+        if self.draws and samples.prior and results.quantified.all():
+            logs = np.log(results.lower / samples.limit)
             noise = np.log(np.median(self["GSD"])) / np.sqrt(len(logs))
             ratio = logs.mean() - samples.prior[0]
-            # Quantified results among non-detects are high by selection.
-            if results.quantified.all() and abs(ratio) > 2 * np.hypot(samples.prior[1], noise):
+            if abs(ratio) > 2 * np.hypot(samples.prior[1], noise):
                 notes.append(
                     f"The samples contradict the room model: their GM is {np.exp(ratio):.2g} times "
                     "its prediction. Judge them without it as well."
@@ -108,11 +131,11 @@ class Judgement(Posterior):
         unit, test = f" {samples.unit}".rstrip(), samples.en689
         p95 = np.quantile(self["p95"], [0.5, (1 - level) / 2, (1 + level) / 2])
         median, lower, upper = (tables.number(float(value), 3) for value in p95)
-        likeliest = int(np.argmax(shares))
+        likeliest, count = int(np.argmax(shares)), len(samples.results)
         sentences = [
             f"The risk of overexposure is {risk_grade(risk)}: the probability is {percent(risk)} "
             f"that more than 1 day in 20 is over the limit of {samples.limit:.4g}{unit}.",
-            f"From {len(samples.results)} result(s), the 95th percentile is {median}{unit} "
+            f"From {count} result{'s' * (count > 1)}, the 95th percentile is {median}{unit} "
             f"({100 * level:g}% interval {lower} to {upper}).",
             f"The likeliest AIHA category is {likeliest} ({CATEGORY_NAMES[likeliest]} of the "
             f"limit), with a probability of {percent(shares[likeliest])}.",
@@ -153,15 +176,11 @@ class Judgement(Posterior):
             result |= {"individual_risk": self.individual_risk, "workers": self.workers}
         return result
 
-    def diagnose(self, level: float = 0.95) -> dict[str, Any]:
-        """What the report shows. coda's tests are of means, which these figures lack."""
+    def _readable(self, level: float = 0.95) -> dict[str, Any]:
         result = self.as_dict(level)
         return result | {"parameters": without_moments(result["parameters"])}
 
-    def describe(self, level: float = 0.95) -> str:
-        """The tables of categories and workers, and the conclusion."""
-        if not self.draws:
-            return ""
+    def _tables(self) -> dict[str, tables.Rows]:
         rows = {
             f"Category {number}": {"p95 / limit": name, "probability": percent(share)}
             for number, (name, share) in enumerate(
@@ -172,11 +191,17 @@ class Judgement(Posterior):
             name: row | {"overexposure_risk": percent(row["overexposure_risk"])}
             for name, row in self.workers.items()
         }
-        parts = [tables.table(each) for each in (workers, rows) if each]
+        return ({"Workers": workers} if workers else {}) | {"AIHA categories": rows}
+
+    def describe(self, level: float = 0.95) -> str:
+        """The tables of workers and categories, and the conclusion."""
+        if not self.draws:
+            return ""
+        parts = map(tables.table, self._tables().values())
         return "\n\n".join([*parts, tables.wrap("\n".join(self.conclusion(level)))])
 
     def __str__(self) -> str:
-        result = self.diagnose()
+        result = self._readable()
         parts = [tables.describe_results(result), self.describe(), tables.describe_notes(result)]
         return "\n\n".join(filter(None, [*parts, tables.describe_verdict(result)]))
 
@@ -197,5 +222,34 @@ class Judgement(Posterior):
             save_figure(figure, self._output(path))
         return figure
 
-    def figures(self) -> dict[str, "Figure"]:
-        return {"The results, the limit and the categories": self.plot()} if self.draws else {}
+    def html(self, level: float = 0.95, title: str = "") -> str:
+        """The report: the conclusion, the estimates, the results and the assumptions."""
+        from midge.exposure.report import page_template
+        from midge.plots import image_bytes
+
+        if not self.draws:
+            raise SettingError("There are no draws to report.")
+        result, (lower, upper) = self._readable(level), interval_keys(level)
+        estimates = {
+            f"{name}, the {_MEANINGS[name]}": {
+                key: percent(row[key]) if "share" in _MEANINGS[name] else row[key]
+                for key in ("median", lower, upper)
+            }
+            for name, row in result["parameters"].items()
+        }
+        found = {"Estimates": estimates} | self._tables()
+        return page_template("samples.html").render(
+            title=title or "Personal samples against their limit",
+            result=result,
+            verdict=self.verdict,
+            image=b64encode(image_bytes(self.plot(level=level), "png")).decode(),
+            tables={heading: tables.cells(rows) for heading, rows in found.items()},
+            samples=self.samples,
+            run=tables.describe_run(result),
+            source=self.model.source,
+            versions=archive.versions(),
+        )
+
+    def report(self, path: PathLike, level: float = 0.95, title: str = "") -> None:
+        """Write `html` to one file that needs nothing else."""
+        write_atomically(self._output(path), self.html(level, title).encode())
