@@ -18,6 +18,12 @@ from comparison.measurement import Measurement, RivalError, best, elements, esti
 CHAINS = 4
 #: A dense metric is tried as well where the draws have no more columns than this.
 _MOST_DENSE = 60
+_STAN_FLAGS = (
+    "STANCFLAGS=--O1",
+    "STAN_NO_RANGE_CHECKS=true",
+    "STAN_CPP_OPTIMS=true",
+    "PRECOMPILED_HEADERS=true",
+)
 
 
 def _run(command: Sequence[object], folder: Path | None = None) -> float:
@@ -54,8 +60,7 @@ def _stan_program(source: Path, environment: Path, cache: Path) -> tuple[Path, f
     if not seconds.exists():
         cache.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, program.with_suffix(".stan"))
-        flags = ["STANCFLAGS=--O1", "STAN_NO_RANGE_CHECKS=true", "STAN_CPP_OPTIMS=true"]
-        make = ["micromamba", "run", "-p", environment, "make", *flags, program]
+        make = ["micromamba", "run", "-p", environment, "make", *_STAN_FLAGS, program]
         seconds.write_text(str(_run(make, environment / "bin" / "cmdstan")))
     return program, float(seconds.read_text())
 

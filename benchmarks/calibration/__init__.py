@@ -1,0 +1,1 @@
+"""The parts of calibrate.py: the cases, and the ranks of simulated truths with their test."""
