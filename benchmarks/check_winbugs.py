@@ -19,6 +19,7 @@ from midge.formats import read_data, read_inits, read_text, split_element_name
 SUFFIX = ".odc.cp"
 #: The page and the number of the table, where these are not the model's own name and the first.
 PAGES = {
+    "Eyetracking": ("Eyetracking", 1),  # The file holds the second model on its page.
     "HepatitisME": ("Hepatitis", 1),
     "Stagnant": ("Stagnant", 1),  # There is none: WinBUGS does not mix on this model.
     "Stagnantc": ("Stagnant", 0),

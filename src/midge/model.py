@@ -22,6 +22,7 @@ from midge.inference.importance import ImportanceRun
 from midge.inference.joint import Joint
 from midge.inference.optimization import Optimum, optimize
 from midge.inference.prediction import PointwiseLikelihood, Simulator, unobserved_data
+from midge.inference.trial import quick_gibbs
 from midge.language.syntax import Dialect
 from midge.native.random import new_stream
 from midge.posterior import Posterior, collect
@@ -117,9 +118,9 @@ class Model:
 
     def with_data(self, data: Any) -> Model:
         """The model with some or all of its data replaced. The same structure needs no compile."""
-        return Model(
-            self._source, {**self.data, **read_data(data)}, self._asked_dialect, self._data_seed
-        )
+        new = read_data(data)
+        new.update({name: value for name, value in self.data.items() if name not in new})
+        return Model(self._source, new, self._asked_dialect, self._data_seed)
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
@@ -151,7 +152,13 @@ class Model:
             options.exact,
             tuple(sorted((options.updates or {}).items())),
         )
-        return key, self._once(("plan", key), lambda: make_plan(self._structure, method, options))
+
+        def make() -> Plan:
+            if method == "auto" and (compiled := quick_gibbs(self._structure, options)):
+                return self._once(("compiled", key), lambda: compiled).plan
+            return make_plan(self._structure, method, options)
+
+        return key, self._once(("plan", key), make)
 
     def plan(self, method: str = "auto", **options: Any) -> Plan:
         """What ``sample`` does with each unobserved node, given the same method and options."""
@@ -252,8 +259,8 @@ class Model:
             Starting values: one mapping or file, or one for each chain. What is left out is
             searched for.
         chains, draws, warmup, thin
-            ``draws`` counts the kept draws of each chain. It and ``warmup`` default by method and
-            plan.
+            ``draws`` counts the kept draws of each chain. By default there are at least 1,000, and
+            more while they cost next to nothing or are worth under about 1,000 independent ones.
         seed
             The same seed gives the same draws, whatever ``threads`` is.
         method

@@ -28,6 +28,8 @@ class _Reverse:
     def __init__(self, frame: Frame, active: np.ndarray, bound: Bound) -> None:
         self.frame, self.active, self.bound = frame, active, bound
         self.cycles = 0.0
+        #: The cells whose adjoints are written. A step with none has nothing to pass back.
+        self.seeded = frame.memory.mask()
         #: Expressions that are the same in every row, with the adjoint gathered from the loops.
         self.scalars: dict[Expr, Variable] = {}
 
@@ -54,6 +56,7 @@ class _Reverse:
                     self.scalars[leaf] = Variable(0.0)
                 effects.append(Total(self.scalars[leaf], slope))
             else:
+                self.seeded[cells_of(leaf, rows)] = True
                 effects.append(Write(leaf, slope, ADJOINT, add=True))
         return effects
 
@@ -80,6 +83,7 @@ class _Reverse:
                 step.rows, self.effects(value, step.rows, defer=not group), row_group(step, group)
             )
         elif step.kernel.adjoint:
+            self.seeded[np.concatenate(step.cells_read)] = True
             state, adjoints = self.frame.state, self.frame.spaces[ADJOINT]
             exprs = [
                 constant(step.first_cells),
@@ -110,6 +114,8 @@ def emit_gradient(
         reverse.emit(rows, [Total(total, value), *reverse.effects(value, rows)])
     for batch in reversed(fused(order)):
         reverse.settle()
+        if not reverse.seeded[cells_in(pieces_of(batch))].any():
+            continue
         if isinstance(recursion := batch[0], Recursion):
             with rounds_of(frame, recursion, bound, backward=True) as groups:
                 for piece, group in reversed(list(zip(recursion.pieces, groups, strict=True))):

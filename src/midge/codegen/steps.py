@@ -17,7 +17,7 @@ from midge.graph.nodes import Nodes
 from midge.graph.schedule import Order, Recursion
 from midge.ir import segments
 from midge.ir.pieces import Apply, Piece, Sum, Tally, Terms
-from midge.ir.reads import load
+from midge.ir.reads import cells_of, load
 from midge.library.truncation import draw_between
 from midge.native.builder import Variable, loop
 from midge.native.expr import Expr, add_up, addends, as_expr, constant, walk
@@ -96,10 +96,23 @@ def emit_batch(frame: Frame, batch: Sequence[Any], group: Group | None, bound: B
     return emit_rows(frame, piece.rows, writes, row_group(piece, group), bound)
 
 
+def _fixed_weights(frame: Frame, nodes: Nodes) -> np.ndarray | None:
+    if nodes.family != "dcat" or nodes.narrowed or nodes.arguments[0].varies:
+        return None
+    cells = cells_of(nodes.arguments[0], nodes.rows)
+    weights = frame.memory.values[cells]
+    return weights if frame.memory.known[cells].all() and 0 < weights.sum() < np.inf else None
+
+
 def _emit_draws(frame: Frame, nodes: Nodes, group: Group | None, bound: Bound) -> None:
     distribution = nodes.distribution
     assert distribution
     assert distribution.draw
+    if (weights := _fixed_weights(frame, nodes)) is not None:
+        totals = frame.table(np.cumsum(weights))
+        with each_row(frame, nodes.count, [constant(nodes.cells)], group, bound) as (cell,):
+            frame.state[cell] = frame.random.position(totals, frame.number(len(weights))) + 1
+        return
     if nodes.sizes is None:
         exprs = [constant(nodes.cells), *nodes.bounds, *nodes.arguments]
         with each_row(frame, nodes.count, exprs, group, bound) as (cell, lower, upper, *arguments):

@@ -27,14 +27,15 @@ class NotYetError(ModelError):
     """Something is not known. It is the model's fault only if no other statement supplies it."""
 
 
-def names_in(expression: Expression | None) -> Iterator[Name]:
+def names_in(expression: Expression | None, skipping: Sequence[str] = ()) -> Iterator[Name]:
+    """But for those in calls of the functions named in ``skipping``."""
     if isinstance(expression, Name):
         yield expression
         for subscript in expression.subscripts or ():
-            yield from names_in(subscript)
-    elif isinstance(expression, Call):
+            yield from names_in(subscript, skipping)
+    elif isinstance(expression, Call) and expression.function not in skipping:
         for argument in expression.arguments:
-            yield from names_in(argument)
+            yield from names_in(argument, skipping)
 
 
 def count_of(number: float, noun: str) -> str:
@@ -89,7 +90,7 @@ class Lowering:
         """A value that has to follow from the data alone."""
         value = self.value(expression, scope)
         names = [name for name in names_in(expression) if name.name not in scope.counters]
-        self.structural.update(name.name for name in names)
+        self.structural.update(name.name for name in names_in(expression, ("length", "dim")))
         if (value.elements if isinstance(value, Tensor) else value).is_constant:
             return value
         unknown = next(

@@ -12,13 +12,13 @@ from midge.codegen.program import Link, Program
 from midge.graph.graph import cells_in
 from midge.inference.control import Run, Settings
 from midge.inference.derivation import Derivation, Monitors
+from midge.inference.lengths import first_lengths, next_length
 from midge.inference.starting import Starter
 from midge.native.builder import loop, pointer_at, when
 from midge.record import Record
 from midge.samplers.options import MetropolisOptions
 from midge.samplers.plan import Plan
 from midge.samplers.update import REPORTS, Sweep, Window
-from midge.samplers.walking import RandomWalk
 
 # Warm-up windows end at these shares of its length. The last tunes only the step size.
 _WINDOWS = (0.025, 0.05, 0.1, 0.18, 0.3, 0.5, 0.8, 1.0)
@@ -70,8 +70,9 @@ class Chains(Run):
         self._options = settings.options
         if isinstance(self._options, MetropolisOptions) and self._options.start_at_mode is None:
             self._options = replace(self._options, start_at_mode=not any(settings.inits))
-        self.default_draws, default_warmup = _default_lengths(compiled.plan)
-        self.default_draws = max(self.default_draws // settings.thin, min(self.default_draws, 1000))
+        fewest, default_warmup = first_lengths(compiled.plan)
+        #: The end of the present stage of a run of default length, and the last that was judged.
+        self._length, self._judged = max(fewest // settings.thin, 1000), 0
         self._warmup = default_warmup if settings.warmup is None else settings.warmup
         ends = _WINDOWS if any(update.has_windows for update in updates) else (1.0,)
         self._window_ends = sorted({round(share * self._warmup) for share in ends} - {0})
@@ -82,7 +83,8 @@ class Chains(Run):
 
         self._machines = []
         for stream, inits in zip(settings.streams(0), settings.inits, strict=True):
-            state = compiled.starter.find(stream, compiled.starter.given_values(inits, self._notes))
+            given = compiled.starter.given_values(inits, self._notes)
+            state = compiled.starter.find(stream, given, self._notes)
             machine = compiled.program.machine([state], stream)
             machine.link(compiled.width, len(derivation.inputs))
             machine.link(compiled.kept_cells, self._kept_cells)
@@ -92,11 +94,21 @@ class Chains(Run):
             if update.has_windows and self._window_ends:
                 update.open_window(self._machines, self._window_ends[0])
 
+    @property
+    def default_draws(self) -> int:
+        """Grows in stages as the draws come in, until there are enough."""
+        while self._judged < self._length <= self._kept:
+            held = self._judged = self._length
+            passes = max(self._reports[:, :held, REPORTS.index("evaluations")].mean(), 2)
+            work = passes * self._compiled.rows_per_sweep + self._derivation.rows_per_draw
+            self._length = next_length(self._rows[:, :held], work)
+        return self._length
+
     def _advance(self, wanted: int) -> None:
         thin = self._settings.thin
         new_reports = np.zeros((self._settings.chains, wanted - self._kept, len(REPORTS)))
         self._reports = np.concatenate([self._reports[:, : self._kept], new_reports], axis=1)
-        while not self._interrupted and (self._warmed < self._warmup or self._kept < wanted):
+        while not self.interrupted and (self._warmed < self._warmup or self._kept < wanted):
             began = time.perf_counter()
             iterations = (
                 self._warm_up() if self._warmed < self._warmup else self._sample(wanted) * thin
@@ -200,17 +212,3 @@ class Chains(Run):
         self._reports = np.zeros((self._settings.chains, self._kept, len(REPORTS)))
         for name, values in record.per_draw.items():
             self._reports[:, :, REPORTS.index(name)] = values
-
-
-def _default_lengths(plan: Plan) -> tuple[int, int]:
-    """Kept draws and warm-up for each chain, meant to give a thousand effective draws in all."""
-    for update in plan.updates:
-        if isinstance(update, RandomWalk):
-            return min(2500 * update.block.dimension, 50_000), max(
-                1000, 200 * update.block.dimension
-            )
-    if not plan.updates:
-        return 1000, 0
-    if len(plan.updates) == 1 and plan.updates[0].has_windows:
-        return 1000, 400
-    return 5000, 1000

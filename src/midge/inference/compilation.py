@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from midge import formats
 from midge.errors import ModelError, Source
 from midge.graph.build import Structure, build
+from midge.graph.graph import cells_in
 from midge.graph.relations import flatten
+from midge.graph.schedule import Recursion, descendants, schedule
+from midge.inference.evaluation import Evaluator
 from midge.inference.prediction import Simulator
 from midge.language import ambiguity, readings
 from midge.language.syntax import Dialect, Program
+from midge.language.trees import variable_names
 from midge.native.random import new_stream
 
 Data = dict[str, np.ndarray]
@@ -54,13 +59,33 @@ def _compile(program: Program, data: Data, seed: int) -> Compiled:
             is_drawn = drawn[array.cells].reshape(array.shape, order="F")
             data = {**data, name: np.where(is_drawn, full[name], data.get(name, np.nan))}
     structure = build(program.model, program.declarations, full, program.dialect)
-    return Compiled(program, data, full, structure)
+    return Compiled(program, data, full, _folded(structure))
 
 
-def compile_model(source: Source, data: Data, dialect: Dialect | None, seed: int) -> Compiled:
+def _folded(structure: Structure) -> Structure:
+    """Lowering folds one statement at a time, which leaves recursions over the data alone."""
+    graph, memory = structure.graph, structure.memory
+    if not any(isinstance(item, Recursion) for item in graph.order):
+        return structure
+    random = graph.mask(graph.nodes)
+    random[structure.determined] = True
+    steps = descendants(graph.order, random)
+    fixed = [part for step in graph.steps for part in step.where(~step.writing(random))]
+    if not fixed:
+        return structure
+    state, cells = memory.new_state(), cells_in(fixed)
+    Evaluator(schedule(fixed, memory), memory).run([state])
+    memory.fix(cells, state[cells])
+    return replace(structure, graph=replace(graph, steps=steps))
+
+
+def compile_model(
+    source: Source, data: formats.Data, dialect: Dialect | None, seed: int
+) -> Compiled:
     """Where the dialects read the text differently, the data may leave only one reading valid."""
     programs, valid, errors = readings(source, dialect), [], []
     for program in programs:
+        data.require(variable_names(program))
         try:
             valid.append(_compile(program, data, seed))
         except ModelError as error:

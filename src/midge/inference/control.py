@@ -80,8 +80,6 @@ def allocate_draws(shape: tuple[int, ...]) -> np.ndarray:
 class Run:
     """Chains, or an importance sample, that can be asked for more draws."""
 
-    default_draws = 1000
-
     def __init__(self, settings: Settings, monitors: Monitors, derivation: Derivation) -> None:
         self.model: Any = None
         #: The arguments of ``Model.start`` that give this run, as JSON values.
@@ -93,9 +91,18 @@ class Run:
         self._rows = np.empty((settings.chains, 0, len(monitors.cells)))
         self._kept = 0
         self._notes: list[str] = []
-        self._interrupted = False
+        self.interrupted = False
         self._pool: ThreadPoolExecutor | None = None
         self._report: Progress = lambda done, total: None
+
+    @property
+    def default_draws(self) -> int:
+        return 1000
+
+    @property
+    def rows(self) -> np.ndarray:
+        """(chain, draw, monitored element)."""
+        return self._rows[:, : self._kept]
 
     def advance(self, draws: int | None = None) -> None:
         """Add this many kept draws to each chain, after warm-up. Ctrl-C keeps those made so far."""
@@ -104,10 +111,10 @@ class Run:
             rows = allocate_draws((self._settings.chains, self._kept + draws, self._rows.shape[2]))
             rows[:, : self._kept] = self._rows[:, : self._kept]
             self._rows = rows
-        self._interrupted = False
+        self.interrupted = False
         with self._working():
             self._advance(self._kept + draws)
-        if self._interrupted and not self._kept:
+        if self.interrupted and not self._kept:
             raise KeyboardInterrupt
 
     def _advance(self, wanted: int) -> None:
@@ -117,13 +124,13 @@ class Run:
         return [machine.stream for machine in self._derivers if machine.stream]
 
     def record(self) -> Record:
-        settings, rows = self._settings, self._rows[:, : self._kept]
+        settings, rows = self._settings, self.rows
         record = Record(
             self._monitors.split(rows),
             settings.method,
             settings.seed,
             thin=settings.thin,
-            interrupted=self._interrupted,
+            interrupted=self.interrupted,
         )
         record.notes += self._notes
         if not self._derivation.is_copy and self._kept:
@@ -193,9 +200,9 @@ class Run:
 
     def _on_interrupt(self, *_: object) -> None:
         """The first Ctrl-C lets the chunk finish, so that all chains keep the same draws."""
-        if self._interrupted:
+        if self.interrupted:
             raise KeyboardInterrupt
-        self._interrupted = True
+        self.interrupted = True
 
 
 @contextmanager

@@ -51,6 +51,7 @@ class Derivation:
         self.inputs, self.outputs, self._holes = inputs, outputs, holes
         self._source, self._target, self._program = Link(), Link(), Program(memory)
         self.is_copy = not any(stages)
+        self.rows_per_draw = sum(piece.rows for stage in stages for piece in pieces_of(stage))
         if self.is_copy:
             return
         with self._program.function("derive") as frame:

@@ -89,7 +89,7 @@ class ImportanceRun(Run):
             self._report(int(min(sample.ess, options.target_ess)), int(options.target_ess))
             if (sample.ess >= options.target_ess and sample.is_settled) or self._is_plain:
                 return sample
-            if self._interrupted or sample.points.size > _MOST_NUMBERS:
+            if self.interrupted or sample.points.size > _MOST_NUMBERS:
                 break
         if sample.ess < options.target_ess:
             method = self._settings.method

@@ -20,6 +20,7 @@ from midge.samplers.reduction import Reduction
 #: The space that holds the user's values, NaN where there is none.
 _GIVEN = SECOND_WORK
 _RISING_ROUNDS, _RANDOM_ROUNDS, _MOST_WORK = 200, 2000, 3e8
+_ROUNDS_WITH_GIVEN = 200
 _SPREADS = (1.0, 0.0, 2.0, 0.2, 4.0, 1.0, 10.0, 0.02, 30.0)
 
 
@@ -91,9 +92,46 @@ class Starter:
             values.append(flat[~ignored])
         return np.concatenate(cells), np.concatenate(values)
 
-    def find(self, stream: np.random.Generator, given: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        """A state with every sampled node and stored step set."""
-        return _Search(self, stream, *given).run()
+    def find(
+        self,
+        stream: np.random.Generator,
+        given: tuple[np.ndarray, np.ndarray],
+        notes: list[str] | None = None,
+    ) -> np.ndarray:
+        """A state with every sampled node and stored step set.
+
+        Given values that are each in range, but impossible together, give way to a search.
+        """
+        (cells, values), failure = given, None
+        while True:
+            search = _Search(self, stream, cells, values)
+            try:
+                return search.run()
+            except SamplingError as error:
+                failure, blamed = failure or error, search.given_culprits()[cells]
+                if not blamed.any() or self._has_stray(*given):
+                    raise failure from None
+            names = ", ".join(self._structure.names_of(cells[blamed]))
+            note = f"The starting values of {names} do not work together, so others were found."
+            if notes is not None and note not in notes:
+                notes.append(note)
+            cells, values = cells[~blamed], values[~blamed]
+
+    def _has_stray(self, cells: np.ndarray, values: np.ndarray) -> bool:
+        """Whether a value is outside fixed bounds, and so a mistake that the user should see."""
+        state = np.full(self._memory.size, np.nan)
+        state[cells] = values
+        for nodes in self._nodes:
+            mine = state[nodes.cells]
+            for bound, beyond in zip(nodes.bounds, (np.less, np.greater), strict=True):
+                if (
+                    bound.is_constant
+                    and beyond(mine, bound.column(nodes.rows)[nodes.writers]).any()
+                ):
+                    return True
+            if nodes.discrete and (mine % 1 > 0).any():
+                return True
+        return False
 
 
 def _unless_given(start: Assign) -> Assign:
@@ -150,7 +188,14 @@ class _Search:
                     cells = nodes.cells[state[nodes.cells] == bound]
                     state[cells] += sign * 1e-9 * np.maximum(np.abs(state[cells]), 1e-3)
 
+    def given_culprits(self) -> np.ndarray:
+        return self._blamed(self.attempt()[1], True) & self.pinned
+
     def culprits(self, impossible: Sequence[Terms], with_ancestors: bool) -> np.ndarray:
+        cells = self.starter._cells
+        return cells[self._blamed(impossible, with_ancestors)[cells] & ~self.pinned[cells]]
+
+    def _blamed(self, impossible: Sequence[Terms], with_ancestors: bool) -> np.ndarray:
         starter = self.starter
         blamed = starter._memory.mask(
             *(cells for terms in impossible for cells in terms.cells_read)
@@ -158,7 +203,7 @@ class _Search:
         mark_ancestors(starter._graph.order, blamed)
         if with_ancestors:
             mark_ancestors(self.order, blamed)
-        return starter._cells[blamed[starter._cells] & ~self.pinned[starter._cells]]
+        return blamed
 
     def run(self) -> np.ndarray:
         impossible = self._scatter()
@@ -197,6 +242,8 @@ class _Search:
         for number in range(rounds):
             cells = self.culprits(impossible, with_ancestors=number % 4 == 3)
             if not len(cells) and not len(self.culprits(impossible, True)):
+                break
+            if number > _ROUNDS_WITH_GIVEN and self.pinned.any():
                 break
             cells = cells[
                 self.stream.random(len(cells)) < (1.0, 0.5, 0.2)[number // len(_SPREADS) % 3]

@@ -30,6 +30,16 @@ def distinct(values: np.ndarray) -> np.ndarray:
     return ordered[np.concatenate(([True], ordered[1:] != ordered[:-1]))] if len(values) else values
 
 
+def distinct_count(columns: Sequence[np.ndarray]) -> int:
+    """How many different rows there are, by a hash: quick, but no proof that two are equal."""
+    mixed = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        mixed ^= np.asarray(column, float).view(np.uint64)
+        mixed ^= mixed >> np.uint64(32)
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+    return len(distinct(mixed))
+
+
 def distinct_rows(columns: Sequence[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
     """One row for each different combination of the columns, and each row's combination."""
     first, combination = np.zeros(min(rows, 1), np.int64), np.zeros(rows, np.int64)

@@ -7,6 +7,7 @@ from midge.ir import segments
 from midge.ir.memory import Memory
 from midge.ir.pieces import Assign, Step, Sum
 from midge.ir.reads import load, resolved
+from midge.ir.sufficient import merged_rows
 from midge.native.arithmetic import real
 from midge.native.expr import Expr, add_up, constant, walk
 
@@ -57,6 +58,9 @@ class Workspace:
         if is_short and (lengths == length).all():
             starts = segments.starts_of(lengths)
             return add_up(resolved([elements.take(starts + k) for k in range(length)], self.memory))
+        return self._summing_step(elements, lengths)
+
+    def _summing_step(self, elements: Expr, lengths: np.ndarray) -> Expr:
         cells = self.memory.new_cells(len(lengths))
         self.memory.fix(cells[lengths == 0], 0.0)
         self.add(Sum(cells[lengths > 0], (elements,), lengths[lengths > 0], span=self.span))
@@ -64,9 +68,12 @@ class Workspace:
 
     def sums_by(self, owner: np.ndarray, elements: Expr, count: int) -> Expr:
         """For each of ``count`` owners, the sum of the elements that belong to it."""
-        if (owner[1:] < owner[:-1]).any():
-            elements = elements.take(np.argsort(owner, kind="stable"))
-        return self.sums(elements, np.bincount(owner, minlength=count))
+        parts = merged_rows(real(elements), owner) or [(elements, np.arange(len(owner)))]
+        return add_up(self.sums(*_by_owner(owner[rows], value, count)) for value, rows in parts)
+
+    def stored_sums_by(self, owner: np.ndarray, elements: Expr, count: int) -> Expr:
+        """As ``sums_by``, by a step of its own, so that each owner reads only its own elements."""
+        return self._summing_step(*_by_owner(owner, elements, count))
 
     def stored(self, value: Expr, rows: int) -> Expr:
         """The value, computed once by a step of its own."""
@@ -91,6 +98,12 @@ class Workspace:
             ):
                 matched[mine] = True
         return bool(matched.all())
+
+
+def _by_owner(owner: np.ndarray, elements: Expr, count: int) -> tuple[Expr, np.ndarray]:
+    if (owner[1:] < owner[:-1]).any():
+        elements = elements.take(np.argsort(owner, kind="stable"))
+    return elements, np.bincount(owner, minlength=count)
 
 
 def _reads_state_only(step: Step) -> bool:

@@ -84,6 +84,17 @@ class Random:
         """A position, from 0, with probability proportional to its weight."""
         return _category(self.generator, weights, length)
 
+    def position(self, totals: Buffer, length: Expr) -> Expr:
+        """As ``category``, from the running totals of the weights, by bisection."""
+        goal = self.uniform() * totals[length - 1]
+        low, size = Variable(0), Variable(length)
+        with repeat(64) as halving:
+            halving.stop_if(size.value <= 1)
+            half = size.value >> 1
+            low.value += select(totals[low.value + half - 1] <= goal, half, 0)
+            size.value -= half
+        return low.value
+
     def fill_normal(self, out: Buffer, length: Like) -> None:
         with loop(length) as i:
             out[i] = self.normal()

@@ -32,7 +32,9 @@ class BlockUpdate(Update):
 
     def define(self, program: Program) -> None:
         self.inward = define_steps(program, self.block.inward)
-        self.outward = define_steps(program, self.block.outward)
+        self.outward = define_steps(
+            program, self.block.outward_only if self.alone else self.block.outward
+        )
         self.watch = define_steps(program, self.block.centring.watch)
 
     def emit_trace(self, sweep: Sweep, gradient: Buffer) -> None:

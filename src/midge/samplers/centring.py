@@ -22,6 +22,9 @@ from midge.native.arithmetic import sqrt
 from midge.native.maths import log
 from midge.samplers.transforms import Mapping
 
+#: The families that can be standardised, and the power of their tau that acts as a precision.
+PRECISIONS = {"dnorm": 1, "dt": 1, "dlogis": 2, "ddexp": 2}
+
 
 @dataclass(frozen=True)
 class Centring:
@@ -83,16 +86,16 @@ def joined(centrings: Sequence[Centring]) -> Centring:
 
 
 def has_funnel(nodes: Nodes, moving: np.ndarray) -> bool:
-    """Whether the nodes are normal with a scale that moves with them."""
-    if nodes.family != "dnorm" or nodes.bounds != NO_BOUNDS:
+    """Whether the nodes have a location, and a scale that moves with them."""
+    if nodes.family not in PRECISIONS or nodes.bounds != NO_BOUNDS:
         return False
-    return any(moving[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[1:]))
+    return any(moving[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[1:2]))
 
 
 def add_centring(mapping: Mapping, nodes: Nodes, free: np.ndarray) -> Centring:
     space = mapping.outward
     strength, pull, means, precisions = (space.memory.new_cells(nodes.count) for _ in range(4))
-    mean, precision = nodes.arguments
+    mean, precision = nodes.arguments[0], nodes.arguments[1] ** PRECISIONS[nodes.family]
     total = precision + load(strength)
     sd = 1 / sqrt(total)
     centre = sd * sd * (precision * mean + load(pull))

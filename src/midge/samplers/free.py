@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,7 @@ from midge.graph.dependents import affected
 from midge.graph.graph import Graph, cells_in
 from midge.graph.inline import inlined
 from midge.graph.nodes import NO_BOUNDS, Nodes, free_nodes
-from midge.graph.schedule import Order, descendants, schedule
+from midge.graph.schedule import Order, descendants, pieces_of, schedule
 from midge.ir.pieces import Terms
 from midge.ir.workspace import Workspace
 from midge.native.builder import give
@@ -61,6 +62,13 @@ class FreeBlock:
     def outward(self) -> Order:
         """Sets the nodes, and the stored steps that read them, from the coordinates."""
         return schedule([*self._mapping.outward.steps, *self._refresh], self._graph.memory)
+
+    @cached_property
+    def outward_only(self) -> Order:
+        """As ``outward``, without the steps that only other updates would read."""
+        graph = replace(self._graph, steps=list(pieces_of(self.outward)))
+        readers = [*self._mapping.inward.steps, *self.centring.watch]
+        return schedule(graph.steps_for(readers, self.cells), graph.memory)
 
     @cached_property
     def inward(self) -> Order:

@@ -17,18 +17,24 @@ from midge.native.builder import when
 from midge.samplers import nuts
 from midge.samplers.blocks import BlockUpdate, centred_rows
 from midge.samplers.free import FreeBlock
+from midge.samplers.independence import (
+    Independent,
+    fit_mixture,
+    new_settings,
+    propose_independently,
+)
 from midge.samplers.metric import MOST_DIRECTIONS, Metric, estimate_metric
 from midge.samplers.nuts import Tuning
 from midge.samplers.options import NutsOptions
-from midge.samplers.proposals import Proposal, new_settings, propose, set_shape
 from midge.samplers.update import REPORTS, Sweep, Window
 
 _MOST_PROPOSED = 24
-_NUTS_EVERY = 16
+_NUTS_EVERY = 24
 # Early paths are long only because the metric is still poor.
 _EARLY_DEPTH, _EARLY = 6, 0.1
 _LAST_CENTRING = 0.5
-_LOWEST_ACCEPTANCE = 0.25
+# Proposals that do this well take over early, and the metric is then tuned no further.
+_LOWEST_ACCEPTANCE, _SURE_ACCEPTANCE = 0.25, 0.45
 
 
 class Hamiltonian(BlockUpdate):
@@ -49,6 +55,7 @@ class Hamiltonian(BlockUpdate):
         )
         self._gradient = Scratch(np.zeros(self._length), persistent=True)
         self._proposal = Scratch(new_settings(dimension * self._proposes), persistent=True)
+        self._covariance = Scratch(np.zeros((dimension * self._proposes,) * 2), persistent=True)
         #: Iterations since the last NUTS transition, and between them.
         self._turns = Scratch(np.array([0, 1]), persistent=True)
 
@@ -69,19 +76,17 @@ class Hamiltonian(BlockUpdate):
             frame.call(self.inward)
             tuning[Tuning.IS_CURRENT] = 0.0
         if self._proposes:
-            with when(proposal[Proposal.TRIES] > 0):
-                density = frame.pointer_to(self._density)
-                work = frame.scratch(Scratch(np.zeros(2 * block.dimension)))
-                propose(
+            frame.scratch(self._covariance)
+            with when(proposal[Independent.TRIES] > 0):
+                propose_independently(
                     frame.slots,
-                    density,
+                    frame.pointer_to(self._density),
                     frame.random.generator,
                     position,
                     dimension,
                     proposal,
-                    work,
+                    frame.scratch(Scratch(np.zeros(2 * block.dimension))),
                     reports,
-                    0,
                 )
                 tuning[Tuning.IS_CURRENT] = 0.0
         turns[0] += 1
@@ -102,7 +107,7 @@ class Hamiltonian(BlockUpdate):
                 reports,
                 sweep.adapting,
             )
-            proposal[Proposal.IS_CURRENT] = 0.0
+            proposal[Independent.IS_CURRENT] = 0.0
         frame.call(self.outward)
         self.emit_trace(sweep, gradient)
 
@@ -123,22 +128,22 @@ class Hamiltonian(BlockUpdate):
 
     def adapt(self, machines: Sequence[Machine], window: Window, options: NutsOptions) -> None:
         tunings = np.array([machine.scratch[self._tuning] for machine in machines])
-        leapfrogs = tunings[:, Tuning.LEAPFROGS].sum() / max(
-            tunings[:, Tuning.TRANSITIONS].sum(), 1
-        )
-        trace = self.trace(machines)
-        steps = np.exp(tunings[:, Tuning.MEAN_LOG_STEP])
-        if not window.remaining:
+        totals, trace = tunings.sum(axis=0), self.trace(machines)
+        leapfrogs = totals[Tuning.LEAPFROGS] / max(totals[Tuning.TRANSITIONS], 1)
+        was_proposing = machines[0].scratch[self._turns][1] > 1
+        is_proposing = self._proposes and self._choose_kernel(machines, window, leapfrogs)
+        steps, shape = np.exp(tunings[:, Tuning.MEAN_LOG_STEP]), None
+        if not window.remaining or is_proposing:
             steps[:] = np.exp(np.median(np.log(steps)))
-            if self._proposes:
-                self._choose_kernel(machines, leapfrogs)
-        elif trace.shape[1] >= 4:
-            self._learn_shape(machines, trace, window, options, leapfrogs)
+        elif trace.shape[1] >= 4 and not was_proposing:
+            shape = self._learn_shape(machines, trace, window, options, leapfrogs)
             steps = np.maximum(steps, 0.25 * self.block.dimension**-0.25)
+        if self._proposes and window.remaining and window.progress > _EARLY:
+            self._fit_proposal(machines, trace, shape)
         for machine, step in zip(machines, steps, strict=True):
             tuning = machine.scratch[self._tuning]
             _restart_step(tuning, step)
-            tuning[[Tuning.TRANSITIONS, Tuning.LEAPFROGS, Tuning.DIVERGENCES]] = 0
+            tuning[[Tuning.TRANSITIONS, Tuning.LEAPFROGS]] = 0
             if window.progress >= _EARLY:
                 tuning[Tuning.MAX_DEPTH], tuning[Tuning.DIVIDES] = options.max_depth, True
 
@@ -149,7 +154,7 @@ class Hamiltonian(BlockUpdate):
         window: Window,
         options: NutsOptions,
         leapfrogs: float,
-    ) -> None:
+    ) -> Metric:
         dimension, length = self.block.dimension, self._length
         if window.progress < _EARLY:  # the first half is still on its way in
             trace = trace[:, trace.shape[1] // 3 :]
@@ -173,14 +178,7 @@ class Hamiltonian(BlockUpdate):
             values[0, :dimension], values[1, :rank] = metric.scales, np.sqrt(metric.variances) - 1
             values[2 : 2 + rank, :dimension] = metric.directions
             machine.scratch[self._tuning][Tuning.RANK] = rank
-        if (
-            self._proposes
-            and window.remaining == 1
-            and draws.shape[0] * draws.shape[1] > 10 * dimension
-        ):
-            self._fit_proposal(
-                machines, draws.reshape(-1, dimension), gradients.reshape(-1, dimension), whole
-            )
+        return whole
 
     def _recentre(
         self,
@@ -198,37 +196,43 @@ class Hamiltonian(BlockUpdate):
             machine.scratch[self._tuning][Tuning.IS_CURRENT] = 0
 
     def _fit_proposal(
-        self, machines: Sequence[Machine], draws: np.ndarray, gradients: np.ndarray, metric: Metric
+        self, machines: Sequence[Machine], trace: np.ndarray, shape: Metric | None
     ) -> None:
-        dimension = self.block.dimension
-        covariance = 0.5 * (metric.covariance() + np.cov(draws, rowvar=False))
-        if not (
-            np.isfinite(covariance).all()
-            and np.linalg.cond(covariance / np.outer(metric.scales, metric.scales)) < 1e12
-        ):
+        dimension, known = self.block.dimension, machines[0].scratch[self._covariance]
+        draws = trace[:, :, dimension : 2 * dimension].reshape(-1, dimension)
+        if len(draws) < 20 + 3 * dimension:
             return
+        # Gradients tell a near-normal shape from few draws, so the metric counts for much.
+        earlier = shape.covariance() if shape else known
+        trust = dimension**2 / (dimension**2 + 0.05 * len(draws))
+        with np.errstate(all="ignore"):
+            covariance = trust * earlier + (1 - trust) * np.cov(draws, rowvar=False)
+            correlation = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
+        if not (np.isfinite(correlation).all() and np.linalg.eigvalsh(correlation)[0] > 1e-11):
+            return
+        settings = machines[0].scratch[self._proposal].copy()
+        fit_mixture(draws, covariance).write(settings)
+        settings[Independent.TRIES] = max(settings[Independent.TRIES], 1)
         for machine in machines:
-            settings = machine.scratch[self._proposal]
-            set_shape(settings, draws.mean(axis=0), covariance)
-            settings[Proposal.TRIES], settings[Proposal.DF] = 1, 6 + 2 * dimension
+            machine.scratch[self._proposal][:] = settings
+            machine.scratch[self._covariance][:] = covariance
 
-    def _choose_kernel(self, machines: Sequence[Machine], leapfrogs: float) -> None:
+    def _choose_kernel(self, machines: Sequence[Machine], window: Window, leapfrogs: float) -> bool:
         """By counted operations, never the clock, so that a seed always gives the same draws."""
-        settings = np.array(
-            [machine.scratch[self._proposal][: len(Proposal)] for machine in machines]
-        )
-        acceptance = settings[:, Proposal.ACCEPTED].sum() / max(
-            settings[:, Proposal.TRIED].sum(), 1
-        )
-        dimension, tries = self.block.dimension, 0
-        if acceptance > _LOWEST_ACCEPTANCE:
-            tries = math.ceil(math.log(0.12) / math.log(1 - min(acceptance, 0.99)))
-            proposing = tries * (self._density_cycles + 150 + dimension * (20 + dimension))
-            if proposing > 0.8 * leapfrogs * (self._gradient_cycles + 250 + 10 * dimension):
+        settings = np.array([m.scratch[self._proposal][: len(Independent)] for m in machines])
+        rates = settings[:, Independent.ACCEPTED] / np.maximum(settings[:, Independent.TRIED], 1)
+        dimension, acceptance, tries = self.block.dimension, min(rates.mean(), 0.99), 0
+        least = _SURE_ACCEPTANCE if window.remaining else _LOWEST_ACCEPTANCE
+        if acceptance > least and rates.min() > 0.3 * acceptance:
+            tries = math.ceil(math.log(0.23) / math.log(1 - acceptance))
+            proposing = tries * (self._density_cycles + 250 + dimension * (20 + 2 * dimension))
+            if proposing > 0.7 * leapfrogs * (self._gradient_cycles + 250 + 10 * dimension):
                 tries = 0
         for machine in machines:
-            machine.scratch[self._proposal][Proposal.TRIES] = tries
+            own = machine.scratch[self._proposal]
+            own[[Independent.TRIES, Independent.TRIED, Independent.ACCEPTED]] = tries, 0, 0
             machine.scratch[self._turns][1] = _NUTS_EVERY if tries else 1
+        return tries > 0
 
 
 def _restart_step(tuning: np.ndarray, step: float) -> None:

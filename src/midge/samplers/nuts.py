@@ -43,7 +43,6 @@ class Tuning(IntEnum):
     # Totals since the last window.
     TRANSITIONS = auto()
     LEAPFROGS = auto()
-    DIVERGENCES = auto()
 
 
 def _swap(length: Expr, *pairs: tuple[Buffer, Buffer]) -> None:
@@ -184,6 +183,5 @@ def transition(
     tuning[Tuning.IS_CURRENT] = 1.0
     tuning[Tuning.TRANSITIONS] += 1
     tuning[Tuning.LEAPFROGS] += path.evaluations.value
-    tuning[Tuning.DIVERGENCES] += real(divergent.value)
     with when(adapting):
         _adapt_step(tuning, acceptance)

@@ -18,6 +18,7 @@ from midge.native.expr import walk
 from midge.samplers.conjugate import conjugate
 from midge.samplers.discrete import finite_conditional
 from midge.samplers.free import FreeBlock
+from midge.samplers.gaussian import gaussian_block, jointly_normal
 from midge.samplers.hamiltonian import Hamiltonian
 from midge.samplers.options import PlanOptions
 from midge.samplers.reduction import (
@@ -27,13 +28,18 @@ from midge.samplers.reduction import (
     informed_part,
     integrate_conjugate,
     integrate_discrete,
+    integrate_normal,
 )
 from midge.samplers.slicing import OneAtATime
-from midge.samplers.update import ExactDraw, Update
+from midge.samplers.update import Conditional, ExactDraw, Update
 from midge.samplers.walking import RandomWalk
 
 # A statement with this few nodes is tried node by node when its nodes depend on each other.
 _FEW_NODES = 4
+# A joint draw is worth this many passes over the rows, since single draws can mix that slowly.
+_DEAREST_BLOCK = 50.0
+# Among this few unknowns a joint draw costs no more than single ones.
+_FEW_JOINT = 24
 
 
 @dataclass(frozen=True)
@@ -134,12 +140,25 @@ class _Planner:
                     conjugate(self.graph, nodes.take(np.array([i])), self.ranges)
                     for i in range(nodes.count)
                 ]
+            if not all(found) and nodes.family == "dmnorm":
+                found = [self._joint_draw([nodes])]
             if all(found):
                 self.updates += [
                     ExactDraw(self.graph, conditional) for conditional in found if conditional
                 ]
             else:
                 self.waiting.append(nodes)
+
+    def normal_block(self) -> None:
+        if conditional := self._joint_draw(self.waiting):
+            drawn = self.graph.memory.mask(conditional.cells)
+            self.claim(lambda nodes: drawn[nodes.cells[0]])
+            self.updates.append(ExactDraw(self.graph, conditional))
+
+    def _joint_draw(self, candidates: Sequence[Nodes]) -> Conditional | None:
+        block = jointly_normal(self.graph, candidates, closed=False)
+        is_joint = len(cells_in(block)) > 1
+        return gaussian_block(self.graph, block, _DEAREST_BLOCK) if is_joint else None
 
     def one_at_a_time(self, wanted: Callable[[Nodes], bool]) -> None:
         for nodes in self.claim(lambda nodes: nodes.sizes is None and wanted(nodes)):
@@ -159,6 +178,22 @@ def _anything(nodes: Nodes) -> bool:
     return True
 
 
+def conjugate_plan(structure: Structure) -> Plan | None:
+    """Gibbs sampling of continuous nodes, if all but a few of them have exact draws."""
+    if structure.ancestry is None or any(nodes.discrete for nodes in structure.graph.nodes):
+        return None
+    reduction = informed_part(structure)
+    planner = _Planner(reduction.graph)
+    if len(cells_in(planner.waiting)) <= _FEW_JOINT:
+        planner.normal_block()
+    planner.exact(_anything)
+    rest, exact = len(cells_in(planner.waiting)), sum(len(u.cells) for u in planner.updates)
+    planner.one_at_a_time(_anything)
+    if planner.waiting or len(planner.updates) < 2 or rest > min(_FEW_NODES, exact / 4):
+        return None
+    return Plan(reduction, planner.updates)
+
+
 def make_plan(structure: Structure, method: str, options: PlanOptions) -> Plan:
     forced = dict(options.updates or {})
     for name in forced.keys() - set(structure.stochastic_names):
@@ -172,10 +207,17 @@ def make_plan(structure: Structure, method: str, options: PlanOptions) -> Plan:
         return forced.get(array.name) if array else None
 
     reduction = informed_part(structure, options.integrate)
-    # These break the joint density into conditionals that must each be followed as written.
-    node_by_node = has_cut(reduction.graph) or structure.ancestry is None
-    if options.integrate and options.exact and method != "gibbs" and not node_by_node:
+    # A cut breaks the joint density into conditionals that must each be followed as written.
+    node_by_node = has_cut(reduction.graph)
+    has_cycles = structure.ancestry is None
+    if (
+        options.integrate
+        and options.exact
+        and not (method == "gibbs" or node_by_node or has_cycles)
+    ):
         reduction = integrate_discrete(reduction, lambda nodes: not asked(nodes))
+        if method == "auto":
+            reduction = integrate_normal(reduction, lambda nodes: not asked(nodes))
         reduction = integrate_conjugate(reduction, lambda nodes: not asked(nodes))
 
     planner = _Planner(reduction.graph)
@@ -188,12 +230,16 @@ def make_plan(structure: Structure, method: str, options: PlanOptions) -> Plan:
             f'The update "{asked(nodes)}" does not apply to {name}. Leave it out of updates.'
         )
     if options.exact:
+        if method == "gibbs" and not node_by_node:
+            planner.normal_block()
         planner.exact(
             _anything if method == "gibbs" or node_by_node else lambda nodes: nodes.discrete
         )
     planner.one_at_a_time(
         _anything if method == "gibbs" or node_by_node else lambda nodes: nodes.discrete
     )
+    if has_cycles:  # nodes that bound each other have no joint map to the real line
+        planner.one_at_a_time(lambda nodes: not all(bound.is_constant for bound in nodes.bounds))
     if method == "auto":
         rough = rough_cells(reduction.graph)
         planner.one_at_a_time(lambda nodes: bool(rough[nodes.cells].any()))

@@ -10,6 +10,7 @@ import numpy as np
 from midge.graph.build import Structure
 from midge.graph.graph import Graph, cells_in
 from midge.graph.inline import inlined
+from midge.graph.merging import merged
 from midge.graph.nodes import Nodes, free_nodes
 from midge.graph.ranges import Ranges
 from midge.graph.schedule import mark_ancestors
@@ -18,9 +19,15 @@ from midge.ir.pieces import Assign, Step
 from midge.ir.reads import load
 from midge.ir.workspace import Workspace
 from midge.native.expr import as_expr
+from midge.samplers.centring import PRECISIONS
 from midge.samplers.conjugate import conjugate
 from midge.samplers.discrete import finite_conditional
+from midge.samplers.gaussian import gaussian_block, jointly_normal
 from midge.samplers.update import Conditional
+
+_FEW_LEFT = 24
+# The cost of a sparse factorisation, in passes over the rows, beyond which NUTS is quicker.
+_DEAREST_FACTOR = 6.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,9 @@ class Reduction:
         assert conditional.integrate
         stage = Integrated(conditional, self.graph)
         return replace(
-            self, graph=inlined(conditional.integrate()), integrated=(*self.integrated, stage)
+            self,
+            graph=merged(inlined(conditional.integrate())),
+            integrated=(*self.integrated, stage),
         )
 
 
@@ -74,7 +83,7 @@ def informed_part(structure: Structure, integrate_censored: bool = True) -> Redu
     space = Workspace(memory)
     nodes = [part for whole in rest.nodes for part in _as_sampled(whole, space)]
     reduced = Graph(memory, [*graph.steps, *space.steps], nodes, [*rest.terms, *cdfs])
-    return Reduction(structure, inlined(reduced), forward, space.steps)
+    return Reduction(structure, merged(inlined(reduced)), forward, space.steps)
 
 
 def _can_draw(nodes: Nodes) -> bool:
@@ -83,8 +92,8 @@ def _can_draw(nodes: Nodes) -> bool:
 
 def _as_sampled(nodes: Nodes, space: Workspace) -> list[Nodes]:
     if nodes.geometry != "fixed_total":
-        # Only a normal's arguments are needed, to non-centre it; the rest would keep steps alive.
-        unused = () if nodes.family == "dnorm" else nodes.arguments
+        # Arguments are needed only to standardise a node; the rest would keep steps alive.
+        unused = () if nodes.family in PRECISIONS else nodes.arguments
         return [
             nodes.with_exprs(
                 [*nodes.exprs[: len(nodes.exprs) - len(unused)], *(as_expr(0.0) for _ in unused)]
@@ -125,6 +134,22 @@ def integrate_discrete(reduction: Reduction, allowed: Callable[[Nodes], bool]) -
         if conditional and conditional.integrate:
             reduction = reduction.without(conditional)
     return reduction
+
+
+def integrate_normal(reduction: Reduction, allowed: Callable[[Nodes], bool]) -> Reduction:
+    """Random effects with normal data, where that leaves few unknowns and is cheap to factor."""
+    graph = reduction.graph
+    block = jointly_normal(graph, list(filter(allowed, graph.nodes)), closed=True)
+    rest = graph.without(cells_in(block))
+    own, moving = graph.mask(block), graph.mask([*rest.nodes, *graph.steps])
+    has_scales = any(
+        not terms.observed and (own[terms.cells] & terms.reading(moving)).any()
+        for terms in graph.terms
+    )
+    if not block or (rest.nodes and not has_scales) or len(cells_in(rest.nodes)) > _FEW_LEFT:
+        return reduction
+    conditional = gaussian_block(graph, block, _DEAREST_FACTOR)
+    return reduction.without(conditional) if conditional else reduction
 
 
 def integrate_conjugate(reduction: Reduction, allowed: Callable[[Nodes], bool]) -> Reduction:

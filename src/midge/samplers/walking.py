@@ -78,8 +78,7 @@ class RandomWalk(BlockUpdate):
             machine.state[coordinates] = start
             machine.call(self.outward)
             settings = machine.scratch[self._settings]
-            set_shape(settings, start, covariance)
-            settings[Proposal.TRIES] = 1
+            set_shape(settings, covariance)
             settings[Proposal.STEP] = options.scale or (
                 2.38 / np.sqrt(dimension) if given is None else 1.0
             )
@@ -106,11 +105,11 @@ class RandomWalk(BlockUpdate):
         evidence = 0.3 * len(draws) / dimension**2
         for machine in machines:
             settings = machine.scratch[self._settings]
-            factor = settings[len(Proposal) + dimension :][: dimension**2].reshape(
+            factor = settings[len(Proposal) :].reshape(
                 dimension, dimension
             )
             covariance = (10 * factor @ factor.T + evidence * draws.T @ draws / len(draws)) / (
                 10 + evidence
             )
-            set_shape(settings, np.zeros(dimension), covariance)
+            set_shape(settings, covariance)
             settings[Proposal.TRIED] = 0

@@ -1,0 +1,62 @@
+"""How long chains run when the caller does not say: by counted work, never by the clock."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from midge.samplers.plan import Plan
+from midge.samplers.walking import RandomWalk
+
+_WANTED_ESS, _BATCHES = 1300, 20
+# Work is counted in rows evaluated, a few nanoseconds each.
+_UNNOTICED_WORK, _MOST_WORK = 3e7, 1e10
+_UNNOTICED_VALUES, _MOST_VALUES = 5e5, 2.5e7
+_UNNOTICED_DRAWS, _MOST_DRAWS = 25_000, 250_000
+
+
+def first_lengths(plan: Plan) -> tuple[int, int]:
+    """The fewest kept draws, and the warm-up, of each chain."""
+    for update in plan.updates:
+        if isinstance(update, RandomWalk):
+            dimension = update.block.dimension
+            return min(2500 * dimension, 50_000), max(1000, 200 * dimension)
+    if not plan.updates:
+        return 1000, 0
+    return 1000, 400 if len(plan.updates) == 1 and plan.updates[0].has_windows else 1000
+
+
+def rough_ess(rows: np.ndarray) -> float:
+    """The least over the columns of (chain, draw, column), by batch means of coarse ranks."""
+    chains, draws, width = rows.shape
+    length = draws // _BATCHES
+    if not length * width:
+        return math.inf
+    some = np.sort(rows[:, :: max(draws // 25, 1)].reshape(-1, width), axis=0)
+    used = rows[:, : length * _BATCHES].reshape(chains, _BATCHES, length, width)
+    cuts = [some[int(share * len(some))] for share in (0.07, 0.5, 0.93)]
+    ranks = sum((used > cut).view(np.int8) for cut in cuts)
+    means = (np.add.reduce(ranks, axis=2, dtype=np.int32) / length).reshape(-1, width)
+    squares = np.add.reduce(ranks * ranks, axis=(0, 1, 2), dtype=np.int32) / (len(means) * length)
+    variance, between = squares - means.mean(axis=0) ** 2, means.var(axis=0, ddof=1)
+    # A rare indicator says little about mixing.
+    judged = (variance > 0.01) & (between > 0)
+    return len(means) * np.min(variance[judged] / between[judged], initial=math.inf)
+
+
+def next_length(rows: np.ndarray, work_per_draw: float) -> int:
+    """The draws a chain to go on to, from those so far; no more means that they will do."""
+    chains, draws, width = rows.shape
+
+    def affordable(work: float, values: float, most: int) -> int:
+        return int(min(work / (chains * work_per_draw), values / (chains * width), most))
+
+    wanted = affordable(_UNNOTICED_WORK, _UNNOTICED_VALUES, _UNNOTICED_DRAWS) // 1000 * 1000
+    if wanted <= draws:
+        ess = rough_ess(rows)
+        # Chains that stand apart gain nothing by running on.
+        if ess >= _WANTED_ESS or (ess < 3 * chains and draws > 5000):
+            return draws
+        wanted = math.ceil(draws * min(1.2 * _WANTED_ESS / ess, 8) / 500) * 500
+    return max(draws, min(wanted, affordable(_MOST_WORK, _MOST_VALUES, _MOST_DRAWS) // 500 * 500))
