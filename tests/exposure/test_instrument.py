@@ -93,6 +93,8 @@ def test_field_values_are_those_that_the_instruments_state():
         ("t", ["2024-10-27T02:59+02:00", "2024-10-27T02:01+01:00"], [0, 2], "2024-10-27T02:59:00"),
         ("timestamp", [1700000000, 1700000060], [0, 1], "2023-11-14T22:13:20"),
         ("timestamp", [1700000000000, 1700000060000], [0, 1], "2023-11-14T22:13:20"),
+        ("Date,Time", ["45292,09:00", "45293,10:00"], [0, 1500], "2024-01-01T09:00:00"),
+        ("Date,Time", ["20240101,09:00", "20240102,10:00"], [0, 1500], "2024-01-01T09:00:00"),
         ("time", [45292.5, 45292.75], [0, 360], "2024-01-01T12:00:00"),
         (
             "Date,Time",
@@ -130,6 +132,7 @@ def test_times(read, header, times, minutes, start):
         (timed("hour,minute", "9,58", "9,59"), "hour or in minute"),
         ("time,conc\n1,2\n2,3\n3,oops\n4,5", "line 4, column conc"),
         ("time,conc\n1,2 ppm\n2,3 ppb", "line 3.*in ppb"),
+        ("t,conc\n2024-03-04 09:00,about 1" + "\n2024-03-04 09:01,2" * 9, "line 2, column conc"),
         ("time,site\n1,a\n2,b", "no column of readings"),
     ],
 )
@@ -168,6 +171,7 @@ def test_readings_out_of_range_and_faults(read):
     [
         ("Mass [mg/m^3]", "Mass", "mg/m3"),
         ("PM2.5 (µg/m³)", "PM2.5", "µg/m3"),
+        ("CO2 \uff08ppm\uff09", "CO2", "ppm"),
         ("CO2 ppm", "CO2", "ppm"),
         ("dust_ug_m3", "dust_ug_m3", "ug/m3"),
         ("CO₂_(µmol_mol⁻¹)", "CO₂", "µmol mol⁻¹"),
@@ -200,6 +204,14 @@ def test_a_long_table_has_a_channel_for_each_sensor(read):
     log = read("\n".join(["time,zone,conc", *rows]))
     found = [(each["name"], each["mean"], each["missing"]) for each in log.as_dict()["channels"]]
     assert found == [("near", 13.5, 0), ("far", 3, 0)]
+
+
+def test_a_sensor_without_readings_is_still_shown(read):
+    found = read("time,near,far,Event\n1,2,,\n2,3,,").as_dict()
+    assert ([each["missing"] for each in found["channels"]], found["ignored"]) == (
+        [0, 2],
+        ["Event"],
+    )
 
 
 def test_pinned_channels_and_gaps_are_shown(read):

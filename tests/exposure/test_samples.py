@@ -132,6 +132,11 @@ def test_the_between_worker_model_agrees_with_quadrature():
     assert pooled.overexposure_risk != approx(exact[0], abs=0.05)
 
 
+def test_spellings_of_a_name_are_one_worker():
+    names = ["Ren\u00e9", "rene\u0301", "REN\u00c9.", "Bo"]
+    assert PersonalSamples({"worker": names, "result": [1, 2, 3, 4]}, 10).workers == ["René", "Bo"]
+
+
 def test_tolerance_factors_and_category_edges():
     assert list(map(tolerance_factor, [6, 10, 20])) == approx([2.187, 2.005, 1.870], abs=5e-4)
     assert categories(np.array([0.01, 0.1, 0.5, 1, 1.001])) == [0.2] * 5

@@ -58,6 +58,8 @@ def _describe(file: Path, result: dict[str, Any]) -> str:
         lines.append(
             f"Usual step: {60 * result['step_minutes']:g} s; gaps: {result['gaps'] or 'none'}"
         )
+    if result["ignored"]:
+        lines.append(tables.wrap(f"Not readings: {', '.join(result['ignored'])}"))
     channels = result["channels"]
     shown = ["mean", "min", "max", "missing"]
     shown += [key for key in ("below", "above", "pinned") if any(each[key] for each in channels)]

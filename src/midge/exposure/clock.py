@@ -11,6 +11,8 @@ from midge.errors import DataError
 from midge.exposure.units import TIME, Substance
 
 DAY = 1440.0
+#: Day 0 of a spreadsheet's day numbers.
+EXCEL_DAY = datetime.date(1899, 12, 30).toordinal()
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _CLOCK = re.compile(
     r"(?:^|(?<=[\sT,_/]))(\d{1,4})(?::(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?=\s*[ap]\.?m))"
@@ -55,6 +57,8 @@ def split_stamp(cell: str) -> Stamp:
 
 
 def _day_number(date: str, order: str) -> int | None:
+    if re.fullmatch("[3-7][0-9]{4}", date):
+        return EXCEL_DAY + int(date)
     numeric = _NUMERIC_DATE.fullmatch(date)
     try:
         if numeric:

@@ -3,6 +3,7 @@
 import re
 
 from midge.formats import Table
+from midge.formats.cells import FROM_FULL_WIDTH
 
 _SERIAL_NUMBERS = re.compile(r"\s*\((?:LGR|SEN) S/N.*")  # HOBOware's
 _STATED_UNIT = re.compile(
@@ -23,8 +24,8 @@ def words(text: str) -> list[str]:
 
 def name_and_unit(table: Table, index: int) -> tuple[str, str]:
     """The unit comes from the row of units or from the heading, and is ``""`` if there is none."""
-    name, unit = " ".join(table.header[index][:_LONGEST].split()), table.units[index]
-    name, unit = _SERIAL_NUMBERS.sub("", name), unit.strip("()[] -")
+    name = " ".join(table.header[index][:_LONGEST].translate(FROM_FULL_WIDTH).split())
+    name, unit = _SERIAL_NUMBERS.sub("", name), table.units[index].strip("()[] -")
     if parts := _STATED_UNIT.fullmatch(name):
         name, unit = parts[1], unit or next(filter(None, parts.groups()[1:]))
     elif suffix := _UNIT_SUFFIX.search(name):

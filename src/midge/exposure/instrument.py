@@ -90,6 +90,8 @@ class Log:
     start: Moment
     #: What elapsed time was taken to be counted in.
     time_unit: str | None = None
+    #: The headings of the columns that hold neither times nor readings.
+    ignored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def channel(self, name: str) -> Channel:
@@ -129,6 +131,7 @@ class Log:
             "step_minutes": step and round(step, 6),
             "gaps": int(np.sum(steps > 3.001 * step)) if step else 0,
             "channels": [channel.as_dict() for channel in self.channels],
+            "ignored": self.ignored,
             "notes": self.notes,
         }
 
@@ -167,7 +170,8 @@ def read_log(
     channels = [
         _channel(table, index)
         for index in others
-        if kinds[index] == "number" and not is_bookkeeping(table, index)
+        if (kinds[index] == "number" or (kinds[index] == "missing" and _is_sensor(table, index)))
+        and not is_bookkeeping(table, index)
     ]
     if not channels:
         raise DataError(
@@ -182,6 +186,8 @@ def read_log(
     log = Log(
         table.name, headers, line.minutes, line.on_clock, line.day, channels, start, line.unit
     )
+    used = {each.column for each in channels}
+    log.ignored = [name_and_unit(table, index)[0] for index in others if index not in used]
     log.notes = _check_order(log, timing[-1], strict)
     return log
 
@@ -236,6 +242,12 @@ def column_kind(cells: list[str]) -> str:
     if 4 * kinds.count(likeliest) >= len(kinds):
         return likeliest
     return "number" if 2 * sum(bool(split_unit(c)[1]) for c in sample) > len(sample) else "text"
+
+
+def _is_sensor(table: Table, index: int) -> bool:
+    """An empty column that should have held readings, unlike a logger's column of events."""
+    name, unit = name_and_unit(table, index)
+    return is_unit(unit) or name.lower() in ("near", "far")
 
 
 def is_bookkeeping(table: Table, index: int) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -265,4 +266,5 @@ def _workers(table: Table, index: int) -> list[str]:
             f"{table.place(cells.index(''), index)}: this result has no worker. Fill it in, or "
             "pass --pooled to ignore who wore the samples."
         )
-    return [spellings.setdefault(" ".join(cell.casefold().split()), cell) for cell in cells if cell]
+    keys = (" ".join(normalize("NFKC", cell).casefold().split()).rstrip(".,") for cell in cells)
+    return [spellings.setdefault(key, cell) for key, cell in zip(keys, cells, strict=True) if cell]

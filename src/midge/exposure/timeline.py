@@ -25,7 +25,6 @@ _TIME_UNITS = {
 }
 _CLOCK_UNITS = ("hh:mm", "mm:ss")
 _UNIX_DAY = datetime.date(1970, 1, 1).toordinal()
-_EXCEL_DAY = datetime.date(1899, 12, 30).toordinal()
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,12 @@ def find_time_columns(table: Table, kinds: list[str]) -> list[int]:
     timed = [index for index in stamps if any(each.minutes for each in stamps[index])]
     dated = [index for index in stamps if any(each.date for each in stamps[index])]
     if timed:
+        # A date may have been saved as 45365 or 20240314.
+        dated += [
+            i
+            for i, kind in enumerate(kinds)
+            if kind == "number" and words(table.header[i]) == ["date"]
+        ]
         return [index for index in timed if index in dated][:1] or [*dated[:1], timed[0]]
     names = {
         index: set(words(name_and_unit(table, index)[0]))
@@ -118,7 +123,7 @@ def _from_numbers(table: Table, index: int, unit: str | None, order: str | None)
     # A spreadsheet's day numbers from 1990 to 2099, saved without their format.
     are_days = 32_874 < first < 73_050 and np.nanmax(values) < first + 400
     if are_days and not (unit or spoken) and np.any(values % 1 > 0):
-        return Timeline((values - int(first)) * DAY, True, _EXCEL_DAY + int(first))
+        return Timeline((values - int(first)) * DAY, True, clock.EXCEL_DAY + int(first))
     unit = unit or "".join(spoken[:1]) or stated or "min"
     try:
         minutes = values * units.Substance().convert(1.0, unit, units.TIME)

@@ -14,7 +14,7 @@ _SIGN = r"[-+\u2212]?"
 _EXPONENT = rf"(?:[eE]{_SIGN}[0-9]+)?"
 _SPACERS = " '\u2019\u00a0\u202f\u2009"
 _TO_PLAIN = {ord("\u2212"): "-", **dict.fromkeys(map(ord, _SPACERS))}
-_FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
+FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 
 
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -64,7 +64,7 @@ def is_unit(cell: str) -> bool:
 
 def meanings(cell: str) -> dict[str, float]:
     """The value of a cell under each decimal mark that makes it a number."""
-    cell = cell if cell.isascii() else cell.translate(_FROM_FULL_WIDTH)
+    cell = cell if cell.isascii() else cell.translate(FROM_FULL_WIDTH)
     return {
         mark: float(cell.translate(_TO_PLAIN).replace(other, "").replace(mark, "."))
         for mark, other in (".,", ",.")

@@ -69,7 +69,8 @@ def find_layout(rows: list[list[str]]) -> Layout:
     below = header + 1
     has_units = below < len(rows) and _is_units_row(rows[below], kinds[below], rows[below + 1 :])
     is_complete = len(rows[header]) >= max(min(2, max(columns) + 1), max(columns))
-    fit = (is_complete, len(columns) > 1, _share(kinds[below:]))
+    # A header that starts with a date is more likely a damaged row of data.
+    fit = (is_complete and kinds[header][0] != "time", len(columns) > 1, _share(kinds[below:]))
     return Layout(header, below if has_units else None, below + has_units, values, fit)
 
 

@@ -87,6 +87,8 @@ def read_script(path: FilePath) -> list[Command]:
         commands.append(_parsed(text, Span(source, match.start(), match.start() + len(text))))
         if commands[-1].verb == "exit":
             break
+    if not commands:
+        raise SettingError(f"{path} has no commands.")
     return commands
 
 
