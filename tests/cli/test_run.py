@@ -50,7 +50,7 @@ def test_json_has_the_documented_shape(command):
 
 def test_an_unreliable_run_exits_3_and_its_diagnosis_exits_0(command):
     tuning = "--method metropolis --option scale=0.001 --option adapt=False"
-    assert "NOT RELIABLE" in command(f"{RUN} {tuning} --out run.nc", 3)
+    assert "NOT RELIABLE" in command(f"{RUN} {tuning} --draws 2500 --out run.nc", 3)
     text = command("diagnose run.nc --discard 100 --thin 2")
     assert "1,200 draws" in text
     assert "NOT RELIABLE" in text

@@ -9,7 +9,7 @@ import numpy as np
 from midge.samplers.plan import Plan
 from midge.samplers.walking import RandomWalk
 
-_WANTED_ESS, _BATCHES = 1300, 20
+_WANTED_ESS, _USABLE_ESS, _BATCHES = 1300, 300, 20
 # Work is counted in rows evaluated, a few nanoseconds each.
 _UNNOTICED_WORK, _MOST_WORK = 3e7, 1e10
 _UNNOTICED_VALUES, _MOST_VALUES = 5e5, 2.5e7
@@ -53,10 +53,11 @@ def next_length(rows: np.ndarray, work_per_draw: float) -> int:
         return int(min(work / (chains * work_per_draw), values / (chains * width), most))
 
     wanted = affordable(_UNNOTICED_WORK, _UNNOTICED_VALUES, _UNNOTICED_DRAWS) // 1000 * 1000
+    most = affordable(_MOST_WORK, _MOST_VALUES, _MOST_DRAWS) // 500 * 500
     if wanted <= draws:
         ess = rough_ess(rows)
-        # Chains that stand apart gain nothing by running on.
-        if ess >= _WANTED_ESS or (ess < 3 * chains and draws > 5000):
+        # Chains that stand apart, or hardly move, gain nothing by running on.
+        if ess >= _WANTED_ESS or ess * most < _USABLE_ESS * draws:
             return draws
         wanted = math.ceil(draws * min(1.2 * _WANTED_ESS / ess, 8) / 500) * 500
-    return max(draws, min(wanted, affordable(_MOST_WORK, _MOST_VALUES, _MOST_DRAWS) // 500 * 500))
+    return max(draws, min(wanted, most))

@@ -133,7 +133,7 @@ def _reach(run: Run, goal: dict[str, Any], held: int) -> Posterior:
         target, held = goal["ess"], posterior.draws
         if posterior.record.interrupted:
             return _unfinished(run, goal)
-        if not goal["draws"] and run.default_draws > held:
+        if not (goal["draws"] or target) and run.default_draws > held:
             continue
         if target is None:
             return posterior
