@@ -8,15 +8,18 @@ from midge.errors import DataError, Error, ModelError, SamplingError, SettingErr
 if TYPE_CHECKING:
     from midge.loading import load, resume
     from midge.model import Model
+    from midge.own import Density, Sampler
     from midge.posterior import Checkpoint, Posterior, compare
 
 __all__ = [
     "Checkpoint",
     "DataError",
+    "Density",
     "Error",
     "Model",
     "ModelError",
     "Posterior",
+    "Sampler",
     "SamplingError",
     "SettingError",
     "compare",
@@ -28,7 +31,8 @@ __all__ = [
 _HOMES = {"Model": "midge.model", "Posterior": "midge.posterior"}
 _HOMES |= {"Checkpoint": "midge.posterior", "compare": "midge.posterior"}
 _HOMES |= {"load": "midge.loading", "resume": "midge.loading"}
-_SUBPACKAGES = {"batch", "diagnostics", "exposure"}
+_HOMES |= {"Density": "midge.own", "Sampler": "midge.own"}
+_SUBPACKAGES = {"batch", "diagnostics", "exposure", "models", "own"}
 
 
 def __getattr__(name: str) -> Any:

@@ -17,8 +17,10 @@ COMMANDS = [
     ("run", "midge.cli.run:run", "Fit a BUGS or JAGS model."),
     ("script", "midge.cli.script:script", "Run a JAGS command script."),
     ("diagnose", "midge.cli.diagnose:diagnose", "Diagnose a saved run or CODA output."),
+    ("fit", "midge.cli.fit:fit", "Fit a ready-made model to a table."),
     ("exposure", "midge.cli.exposure:app", "Assess exposure, from a log to a decision."),
     ("batch", "midge.cli.batch:app", "Run many fits, on this machine or a Dask cluster."),
+    ("serve", "midge.cli.serve:serve", "Open Midge in a browser."),
 ]
 
 

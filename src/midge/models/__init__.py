@@ -1,0 +1,55 @@
+"""Ready-made models, which are BUGS text that you can print and edit, and exact analyses."""
+
+from midge.models.catalogue import (
+    MODELS,
+    censored,
+    changepoint_counts,
+    changepoint_means,
+    choice,
+    linear,
+    logistic,
+    mixture,
+    multinomial,
+    negative_binomial,
+    ordered,
+    poisson,
+    probit,
+    quantile,
+    robust,
+    spatial,
+)
+from midge.models.conjugate import (
+    Exact,
+    beta_binomial,
+    dirichlet_multinomial,
+    gamma_poisson,
+    normal,
+)
+from midge.models.ready import Fit, Prediction, ReadyModel
+
+__all__ = [
+    "MODELS",
+    "Exact",
+    "Fit",
+    "Prediction",
+    "ReadyModel",
+    "beta_binomial",
+    "censored",
+    "changepoint_counts",
+    "changepoint_means",
+    "choice",
+    "dirichlet_multinomial",
+    "gamma_poisson",
+    "linear",
+    "logistic",
+    "mixture",
+    "multinomial",
+    "negative_binomial",
+    "normal",
+    "ordered",
+    "poisson",
+    "probit",
+    "quantile",
+    "robust",
+    "spatial",
+]

@@ -1,0 +1,189 @@
+"""The user's table, as columns of numbers or of categories."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from midge.errors import DataError, SettingError, suggest
+from midge.formats import Table, read_table
+from midge.formats.cells import MISSING, kind_of
+
+# Among categories, "none" is a level like any other.
+_NO_CATEGORY = MISSING - {"none"}
+_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Categories:
+    #: A place in ``levels`` for each row, or -1 where the value is missing.
+    codes: np.ndarray
+    levels: list[str]
+    #: Whether the order of the levels means something, rather than being alphabetical.
+    is_ordered: bool = False
+
+    @classmethod
+    def of(cls, values: Sequence[Any], is_ordered: bool = False) -> "Categories":
+        """None is missing."""
+        places = {value: k for k, value in enumerate(sorted(set(values) - {None}))}
+        codes = np.array([places.get(value, -1) for value in values], int)
+        return cls(codes, [level_name(value) for value in places], is_ordered)
+
+    def used(self) -> "Categories":
+        """Without the levels that no row has."""
+        return self.recoded([self.levels[k] for k in np.unique(self.codes[self.codes >= 0])])
+
+    def recoded(self, levels: Sequence[str]) -> "Categories":
+        """Rows of other levels become missing."""
+        places = {level: k for k, level in enumerate(levels)}
+        lookup = np.array([*(places.get(level, -1) for level in self.levels), -1])
+        return Categories(lookup[self.codes], list(levels), self.is_ordered)
+
+
+def level_name(value: Any) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def listed(words: Sequence[Any], most: int = _LISTED) -> str:
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(map(str, words[:most])) + rest
+
+
+class Columns:
+    """Some rows of a file, a DataFrame or a mapping of columns. Columns are read when asked for."""
+
+    def __init__(self, source: Any, rows: np.ndarray | None = None) -> None:
+        self._source = source = _opened(source)
+        if isinstance(source, Table):
+            self.name, self.names, size = source.name, source.header, len(source.rows)
+        else:
+            self.name, self.names, size = "The table", list(map(str, source.columns)), len(source)
+        self.rows = np.arange(size) if rows is None else rows
+        if not len(self.rows):
+            raise DataError(f"{self.name} has no rows.")
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: np.ndarray) -> "Columns":
+        return Columns(self._source, self.rows[rows])
+
+    def where(self, mask: np.ndarray) -> str:
+        """The marked rows, for a message."""
+        rows, source = self.rows[mask], self._source
+        is_file = isinstance(source, Table)
+        numbers = np.asarray(source.lines)[rows] if is_file else rows + 1
+        return f"{'line' if is_file else 'row'}{'s' * (len(rows) > 1)} {listed(list(numbers))}"
+
+    def refuse(self, mask: np.ndarray, problem: str) -> None:
+        if mask.any():
+            raise DataError(f"{self.name}, {self.where(mask)}: {problem}")
+
+    def require(self, name: str) -> int:
+        if self.names.count(name) > 1:
+            raise DataError(f"{self.name} has several columns called {name}. Rename all but one.")
+        if name not in self.names:
+            raise DataError(
+                f"{self.name} has no column {name}.{suggest(name, self.names)} "
+                f"Its columns are {listed(self.names, 30)}."
+            )
+        return self.names.index(name)
+
+    def value(self, name: str, as_categories: bool = False) -> np.ndarray | Categories:
+        """Numbers with NaN for missing, or categories if the column holds text."""
+        index, source = self.require(name), self._source
+        if isinstance(source, Table):
+            cells = source.column(index)
+        else:
+            series = source.iloc[:, index]
+            if series.dtype == "category":
+                levels = [level_name(level) for level in series.cat.categories]
+                return Categories(series.cat.codes.to_numpy(int)[self.rows], levels, True)
+            if series.dtype.kind in "biuf" and not as_categories:
+                return series.to_numpy(float, na_value=np.nan)[self.rows]
+            blanks = series.isna()
+            cells = ["" if no else str(v).strip() for v, no in zip(series, blanks, strict=True)]
+            rows = [[cell] for cell in cells]
+            lines = list(range(1, len(rows) + 1))
+            source, index = Table(self.name, [name], rows, lines, [""], [], [], ","), 0
+        try:
+            numbers = source.numbers(index)
+        except DataError:
+            kinds = [kind_of(cell) for cell in cells]
+            # A slip in a column of numbers must not turn it into as many categories.
+            if not as_categories and 2 * kinds.count("number") > len(kinds) - kinds.count(
+                "missing"
+            ):
+                raise
+            chosen = (cells[row] for row in self.rows)
+            return Categories.of([None if c.lower() in _NO_CATEGORY else c for c in chosen])
+        if not as_categories:
+            return numbers[self.rows]
+        # Long identifiers have more digits than a float.
+        exact = [int(c) if c.isdecimal() else float(x) for c, x in zip(cells, numbers, strict=True)]
+        return Categories.of([None if np.isnan(numbers[r]) else exact[r] for r in self.rows], True)
+
+    def categories(self, name: str) -> Categories:
+        found = self.value(name, as_categories=True)
+        assert isinstance(found, Categories)
+        return found
+
+    def numbers(self, name: str) -> np.ndarray:
+        return as_numbers(self.value(name), name)
+
+    def complete(
+        self, names: Sequence[str], missing: str, labels: Sequence[str] = ()
+    ) -> tuple["Columns", list[str]]:
+        """The rows that have every one of these columns, and a note if any were left out.
+
+        ``labels`` are those among the columns that are used only as categories.
+        """
+        if missing not in ("error", "drop"):
+            raise SettingError(f'missing must be "error" or "drop", not {missing!r}.')
+        gaps = {}
+        for name in names:
+            value = self.value(name, name in labels)
+            gap = value.codes < 0 if isinstance(value, Categories) else np.isnan(value)
+            if gap.any():
+                gaps[name] = gap
+        if not gaps:
+            return self, []
+        lost = np.any(list(gaps.values()), axis=0)
+        where = "; ".join(f"{name} on {self.where(gap)}" for name, gap in list(gaps.items())[:8])
+        if lost.all():
+            raise DataError(f"{self.name} has no complete row. Missing: {where}.")
+        if missing == "error":
+            raise DataError(
+                f"{self.name} has missing values: {where}. Fill them in or remove the rows. When "
+                'fitting, missing="drop" (--missing drop) leaves them out.'
+            )
+        note = f"{lost.sum():,} of {len(self):,} rows were left out for missing values: {where}."
+        return self.take(~lost), [note]
+
+
+def as_numbers(value: np.ndarray | Categories, name: str) -> np.ndarray:
+    if isinstance(value, Categories):
+        raise DataError(f"{name} must hold numbers, not categories ({listed(value.levels)}).")
+    return value
+
+
+def _opened(source: Any) -> Any:
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | PathLike):
+        return read_table(source)
+    import pandas as pd
+
+    if isinstance(source, pd.DataFrame):
+        return source
+    if not isinstance(source, Mapping):
+        raise SettingError(
+            "The table must be a DataFrame, a mapping of columns or a file, not "
+            f"{type(source).__name__}. The formula comes first, then the table."
+        )
+    try:
+        return pd.DataFrame(dict(source))
+    except (ValueError, TypeError) as error:
+        raise DataError(f"The columns must be sequences of one length: {error}") from None

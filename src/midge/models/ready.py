@@ -1,0 +1,213 @@
+"""A ready-made model, which is BUGS text with its data, and its posterior with named elements."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from midge.diagnostics.ranks import interval_keys
+from midge.diagnostics.series import check_probability
+from midge.errors import SettingError
+from midge.model import Model
+from midge.models.recipe import Recipe
+from midge.posterior import Posterior, save_figure
+from midge.posterior.draws import Names, check_count
+from midge.posterior.elements import Elements
+from midge.posterior.files import PathLike
+from midge.posterior.protocols import Values
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_MOST_PREDICTED = 100_000_000
+
+
+class ReadyModel(Model):
+    """A `midge.Model` whose text was written for a table. ``print(model.source)`` shows it."""
+
+    fit_type: "type[Fit] | None" = None
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe.text, recipe.data)
+        self.recipe = recipe
+
+    def sample(  # type: ignore[override]
+        self, monitor: Iterable[str] | None = None, inits: Any = None, **settings: Any
+    ) -> "Fit":
+        """As `midge.Model.sample`. By default the summary has the parameters of most interest."""
+        recipe = self.recipe
+        names = list(dict.fromkeys([*recipe.shown, *recipe.kept])) if monitor is None else monitor
+        posterior = super().sample(names, **self._settings({"inits": inits, **settings}))
+        fit = (self.fit_type or Fit)(posterior.record, posterior.run)
+        fit.goal = posterior.goal
+        fit.record.notes[:0] = recipe.notes
+        return fit.select(recipe.shown) if monitor is None else fit
+
+    def _settings(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of ``sample``, with any defaults of this kind of model."""
+        return given
+
+    def remarks(self, fit: "Fit") -> list[str]:
+        """Notes that depend on the draws."""
+        return []
+
+    def predict(self, fit: "Fit", table: Any, draws: int, seed: int | None) -> "Prediction":
+        raise NotImplementedError
+
+    @staticmethod
+    def check_prediction_size(rows: int, draws: int, width: int = 1) -> None:
+        if rows * draws * width > _MOST_PREDICTED:
+            raise SettingError(
+                f"{draws:,} draws for {rows:,} rows are over {_MOST_PREDICTED:,} values. Predict "
+                "fewer rows at a time, or give fewer draws."
+            )
+
+    def figure(self, fit: "Fit", level: float) -> "Figure":
+        raise NotImplementedError
+
+    def findings(self, fit: "Fit") -> tuple[dict[str, Any], str]:
+        """More results of this kind of model: as JSON values, and as text."""
+        return {}, ""
+
+
+@dataclass(frozen=True)
+class _Labelled(Elements):
+    """Elements that answer to their labels, and to their BUGS names."""
+
+    bugs_names: list[str]
+
+    def places(self, wanted: Names) -> list[int]:
+        if wanted is None:
+            return super().places(None)
+        plain, places = Elements(self.bugs_names, self.draws), []
+        nodes = {name.partition("[")[0] for name in self.bugs_names}
+        for name in [wanted] if isinstance(wanted, str) else wanted:
+            is_bugs = str(name).partition("[")[0] in nodes and name not in self.names
+            places += plain.places(name) if is_bugs else super().places(name)
+        return places
+
+
+class Fit(Posterior):
+    """The posterior of a ready-made model: ``fit["cases"]`` is the coefficient of ``cases``."""
+
+    @property
+    def model(self) -> ReadyModel:
+        return self._run.model  # type: ignore[return-value]
+
+    @cached_property
+    def elements(self) -> _Labelled:
+        plain, labels = Elements.of(self.record.nodes), self.model.recipe.labels
+        taken = {*self.model.recipe.shown, *self.model.recipe.kept, "deviance"}
+        names = [labels.get(name, name) for name in plain.names]
+        # A predictor called sigma must not hide the node sigma.
+        names = [
+            f"`{label}`" if label in taken and label != name else label
+            for name, label in zip(plain.names, names, strict=True)
+        ]
+        return _Labelled(names, plain.draws, plain.names)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.unreported[name] if name in self.unreported else super().__getitem__(name)
+
+    def extend(self, draws: int) -> Self:
+        super().extend(draws)
+        self.record.notes[:0] = self.model.recipe.notes
+        return self
+
+    @cached_property
+    def _remarks(self) -> list[str]:
+        return self.model.remarks(self) if self.draws and self.holds(self.model.recipe.kept) else []
+
+    @property
+    def notes(self) -> list[str]:
+        return [*super().notes, *self._remarks]
+
+    def holds(self, names: Iterable[str]) -> bool:
+        return all(name in self or name in self.unreported for name in names)
+
+    def pooled(self, names: Sequence[str], draws: int | None = None) -> Values:
+        """Up to `draws` evenly spaced draws of some nodes, each as (draw, *shape)."""
+        if absent := [name for name in names if not self.holds([name])]:
+            raise SettingError(f"This needs {', '.join(absent)}. Sample again without monitor.")
+        total = self.chains * self.draws
+        rows = np.linspace(0, total - 1, min(draws or total, total)).astype(int)
+        return {name: self[name][np.divmod(rows, self.draws)] for name in names}
+
+    def predict(self, table: Any = None, draws: int = 1000, seed: int | None = 0) -> "Prediction":
+        """Predict for the rows of a table or file, which gives a `Prediction`.
+
+        With no table, or with the names of nodes, this is `midge.Posterior.predict`.
+        """
+        names = [table] if isinstance(table, str) else table
+        if table is None or (isinstance(names, list) and all(n in self._nodes for n in names)):
+            return super().predict(table, draws, seed)  # type: ignore[return-value]
+        check_count("draws", draws)
+        return self.model.predict(self, table, draws, seed)
+
+    @property
+    def _nodes(self) -> list[str]:
+        return list(self.model.shapes)
+
+    def plot(
+        self,
+        kind: str = "fit",
+        names: Names = None,
+        path: PathLike | None = None,
+        level: float = 0.95,
+    ) -> "Figure":
+        """Draw the fit to the data, or any plot of `midge.Posterior.plot`."""
+        if kind.lower() == "prior":
+            plain = copy(self)
+            plain.elements = replace(self.elements, names=self.elements.bugs_names)
+            chosen = names and [plain.elements.names[p] for p in self.elements.places(names)]
+            return Posterior.plot(plain, kind, chosen, path, level)
+        if kind.lower() != "fit":
+            return super().plot(kind, names, path, level)
+        check_probability("level", level)
+        figure = self.model.figure(self, level)
+        if path is not None:
+            save_figure(figure, self._output(path))
+        return figure
+
+    def figures(self) -> dict[str, "Figure"]:
+        can_draw = self.draws and self.holds(self.model.recipe.kept)
+        return ({"The fit to the data": self.plot()} if can_draw else {}) | super().figures()
+
+
+class Prediction(dict[str, np.ndarray]):
+    """Draws for new rows, each (draw, row), or (draw, row, column) where ``columns`` names them.
+
+    ``mean`` is the expected response, ``probability`` that of each category, and ``y`` a new
+    observation.
+    """
+
+    def __init__(
+        self,
+        draws: Mapping[str, np.ndarray],
+        columns: Sequence[str] = (),
+        notes: Sequence[str] = (),
+    ) -> None:
+        super().__init__(draws)
+        self.columns, self.notes = list(columns), list(notes)
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """A row for each new row: posterior means and intervals, or each category's probability."""
+        import pandas as pd
+
+        check_probability("level", level)
+        lower, upper = interval_keys(level)
+        table: dict[str, np.ndarray] = {}
+        for name, values in self.items():
+            if values.ndim == 3:
+                means = zip(self.columns, values.mean(axis=0).T, strict=True)
+                table |= {f"P({column})": mean for column, mean in means}
+            elif name != "y" or not self.columns:
+                ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+                table |= {} if name == "y" else {name: values.mean(axis=0)}
+                table |= {f"{name}_sd": values.std(axis=0)}
+                table |= {f"{name}_{lower}": ends[0], f"{name}_{upper}": ends[1]}
+        return pd.DataFrame(table)

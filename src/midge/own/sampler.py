@@ -1,0 +1,319 @@
+"""A Gibbs sampler written as one Python function, compiled and run as chains."""
+
+import inspect
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from midge.errors import DataError, ModelError, SettingError, suggest
+from midge.inference.control import Progress, Run, Settings
+from midge.own.functions import argument_names, collected, explaining, source_of
+from midge.posterior import Posterior
+from midge.record import Record
+from midge.samplers.options import Options, check, whole_number
+
+_CHUNK_SECONDS = 0.1
+Start = Mapping[str, Any]
+
+
+def draw_index(rng: np.random.Generator, log_weights: np.ndarray) -> int:
+    """An index from 0, with chances in proportion to ``exp(log_weights)``.
+
+    It stands in for ``rng.choice``, which numba cannot compile.
+    """
+    cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))
+    if not cumulative[-1] > 0:
+        raise ValueError("the log weights hold NaN or infinity, or all are minus infinity")
+    return int(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right"))
+
+
+def _iterate(
+    sweep: Callable[..., Any],
+    states: np.ndarray,
+    values: np.ndarray,
+    rng: np.random.Generator,
+    data: tuple[Any, ...],
+    out: np.ndarray,
+    count: int,
+    thin: int,
+) -> bool:
+    """``values`` is the state as a vector. Returns False at a value that is not finite."""
+    state = states[0]
+    for draw in range(count):
+        for _ in range(thin):
+            if sweep(state, rng, *data) is not None:
+                raise TypeError("it must change the state in place, and return nothing")
+        for place in range(len(values)):
+            if not abs(values[place]) < np.inf:
+                return False
+            out[min(draw, len(out) - 1), place] = values[place]
+    return True
+
+
+class Sampler:
+    """Your own Markov chain: Midge compiles it, and supplies chains, seeds and the `Posterior`.
+
+    Parameters
+    ----------
+    sweep
+        A function ``sweep(state, rng, ...)`` that updates every unknown once, in place, as
+        ``state.rate = rng.gamma(...)``. Its further parameters are filled from ``data`` by name.
+    start
+        The starting value of each unknown, a number or an array. All are held as floats. Give a
+        list for a start to each chain, or a function of a generator that draws one.
+    data
+        Numbers and arrays, by name.
+    compile
+        False runs the function as plain Python, which needs no numba and suits a debugger.
+
+    Examples
+    --------
+    >>> def sweep(state, rng, girls, births):
+    ...     state.p = rng.beta(1 + girls, 1 + births - girls)
+    >>> sampler = Sampler(sweep, {"p": 0.5}, {"girls": 437, "births": 980})
+    >>> round(float(sampler.sample(seed=1)["p"].mean()), 2)
+    0.45
+    """
+
+    def __init__(
+        self,
+        sweep: Callable[..., Any],
+        start: Start | Sequence[Start] | Callable[[np.random.Generator], Start],
+        data: Mapping[str, Any] | None = None,
+        compile: bool = True,
+    ) -> None:
+        self._sweep, self._start, self._compile = getattr(sweep, "py_func", sweep), start, compile
+        given = {} if data is None else dict(data)
+        names = argument_names(self._sweep, given, 2)
+        later = list(inspect.signature(self._sweep).parameters.values())[2:]
+        self.arguments = tuple(
+            _datum(p.name, given[p.name]) if p.name in names else p.default for p in later
+        )
+        first = self._starts([np.random.default_rng(0)])[0]
+        self.shapes = {name: value.shape for name, value in first.items()}
+        self.unknowns = list(first)
+        self._layout = np.dtype(
+            (np.record, [(n, float, shape) for n, shape in self.shapes.items()])
+        )
+
+    @property
+    def source(self) -> str:
+        return source_of(self._sweep)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("log_likelihood", "simulate", "joint", "start", "data"):
+            raise SettingError("This needs the model's density, which a sampler does not state.")
+        raise AttributeError(name)
+
+    def _starts(self, streams: Sequence[np.random.Generator]) -> list[dict[str, np.ndarray]]:
+        start: Any = self._start
+        if callable(start):
+            with explaining(lambda: "to draw a start"):
+                found = [start(stream) for stream in streams]
+        else:
+            found = list(start) if isinstance(start, list | tuple) else [start]
+        if not (found and all(isinstance(values, Mapping) and values for values in found)):
+            raise SettingError('A start must map names to values, such as {"rate": 1.0}.')
+        return [{name: _unknown(name, value) for name, value in one.items()} for one in found]
+
+    def states(self, streams: Sequence[np.random.Generator]) -> list[np.ndarray]:
+        """A starting state for each stream."""
+        starts = self._starts(streams)
+        if len(starts) not in (1, len(streams)):
+            raise SettingError(f"There are {len(starts)} starts, but {len(streams)} chains.")
+        if any({name: v.shape for name, v in start.items()} != self.shapes for start in starts):
+            raise SettingError("Every start must have the same names, with the same shapes.")
+        rows = [tuple(start[name] for name in self.shapes) for start in starts]
+        return [np.array([row], self._layout) for row in rows * (len(streams) // len(rows))]
+
+    @cached_property
+    def iterate(self) -> Callable[..., bool]:
+        """`_iterate`, with the sweep."""
+        if not self._compile:
+            return lambda *arguments: _iterate(self._sweep, *arguments)
+        state = np.zeros(1, self._layout)
+        example = state, state.view(float), np.random.default_rng(0), self.arguments
+        return _compiled(self._sweep, (*example, np.empty((1, 1)), 0, 1))
+
+    def sample(
+        self,
+        monitor: Sequence[str] | None = None,
+        chains: int | None = None,
+        draws: int | None = None,
+        warmup: int = 1000,
+        thin: int = 1,
+        seed: int | None = None,
+        ess: float | None = None,
+        threads: int | None = None,
+        progress: Progress | bool | None = None,
+    ) -> Posterior:
+        """As `midge.Model.sample`. By default there are 4 chains, or one for each start."""
+        if chains is None:
+            chains = len(self._start) if isinstance(self._start, list | tuple) else 4
+        seed = secrets.randbits(32) if seed is None else seed
+        check("seed", seed, whole_number(0, 2**63))
+        check("chains", chains, whole_number(1, 1000))
+        check("warmup", warmup, whole_number(0))
+        check("thin", thin, whole_number(1))
+        check("threads", 1 if threads is None else threads, whole_number(1))
+        names = [monitor] if isinstance(monitor, str) else list(monitor or self.shapes)
+        for name in set(names) - self.shapes.keys():
+            raise SettingError(f"The state has no {name}.{suggest(name, self.shapes)}")
+        threads = threads if self._compile else 1
+        settings = Settings("own", Options(), chains, warmup, thin, seed, [], threads, progress)
+        return collected(_Chains(self, settings, names), draws, ess)
+
+
+class _Kept:
+    """The monitored part of the state, in place of the engine's monitors and their derivation."""
+
+    is_copy = True
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], names: Sequence[str]) -> None:
+        self._shapes = {name: shapes[name] for name in names}
+        sizes = [int(np.prod(shape)) for shape in shapes.values()]
+        places = dict(zip(shapes, np.split(np.arange(sum(sizes)), np.cumsum(sizes)), strict=False))
+        self.cells = np.concatenate([places[name] for name in self._shapes])
+
+    def machine(self, stream: np.random.Generator) -> None:
+        return None
+
+    def split(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes.values()])
+        parts = zip(self._shapes.items(), np.split(rows, ends, axis=2), strict=False)
+        return {name: part.reshape(*rows.shape[:2], *shape) for (name, shape), part in parts}
+
+
+class _Chains(Run):
+    @property
+    def default_draws(self) -> int:
+        return 5000
+
+    def __init__(self, sampler: Sampler, settings: Settings, names: Sequence[str]) -> None:
+        self._cells = kept = _Kept(sampler.shapes, names)
+        super().__init__(settings, cast(Any, kept), cast(Any, kept))
+        self.model, self._iterate = sampler, sampler.iterate
+        self._states, self._generators = sampler.states(settings.streams(1)), settings.streams(0)
+        # A sweep may write to its data, as scratch space, so each chain has its own.
+        self._data = [
+            tuple(a.copy() if isinstance(a, np.ndarray) else a for a in sampler.arguments)
+            for _ in self._states
+        ]
+        self._warmup, self._warmed, self._chunk = settings.warmup or 0, 0, 1
+
+    def _advance(self, wanted: int) -> None:
+        thin, most = self._settings.thin, max(1, 8_000_000 // self._states[0].itemsize)
+        while not self.interrupted and (self._warmed < self._warmup or self._kept < wanted):
+            began, warming = time.perf_counter(), self._warmed < self._warmup
+            if warming:
+                count = min(self._chunk, self._warmup - self._warmed)
+                self._run_chunk(count, 1, None)
+                self._warmed += count
+            else:
+                count = max(1, min(self._chunk // thin, wanted - self._kept, most))
+                self._run_chunk(count, thin, slice(self._kept, self._kept + count))
+                self._kept += count
+            pace = _CHUNK_SECONDS / max(time.perf_counter() - began, 1e-6)
+            self._chunk = max(1, int(count * (1 if warming else thin) * pace))
+            self._report(self._warmed + self._kept * thin, self._warmup + wanted * thin)
+
+    def _run_chunk(self, count: int, thin: int, rows: slice | None) -> None:
+        def work(chain: int) -> None:
+            state, stream = self._states[chain], self._generators[chain]
+            values = state.view(float)
+            out = np.empty((count if rows else 1, len(values)))
+            with explaining(lambda: f"in chain {chain + 1}, at {_describe(state)}"):
+                if not self._iterate(state, values, stream, self._data[chain], out, count, thin):
+                    raise ArithmeticError("a value is NaN or infinite")
+            if rows:
+                self._rows[chain, rows] = out[:, self._cells.cells]
+
+        self._for_each_chain(work)
+
+    def record(self) -> Record:
+        record = super().record()
+        record.warmup = self._warmup
+        still = [
+            name for name, node in record.nodes.items() if node.size and (node == node[:, :1]).all()
+        ]
+        if still and self._kept > 1:
+            record.problems.append(
+                f"The sweep never changes {', '.join(still)}. Draw it, or make it data."
+            )
+        return record
+
+
+def _describe(states: np.ndarray) -> str:
+    with np.printoptions(precision=4, threshold=8):
+        return ", ".join(f"{name} = {states[name][0]}" for name in states.dtype.names or ())
+
+
+def _datum(name: str, value: Any) -> Any:
+    """Whole numbers stay whole, so that they can be subscripts."""
+    array = np.array(value)
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"The data {name} must be numbers.")
+    return array.item() if not array.ndim else np.ascontiguousarray(array)
+
+
+def _unknown(name: str, value: Any) -> np.ndarray:
+    if not (isinstance(name, str) and name.isidentifier()) or hasattr(np.record, name):
+        raise SettingError(
+            f"{name!r} cannot name part of the state: it is not an identifier, or NumPy's records "
+            f"use it. Try {name}_value."
+        )
+    array = np.asarray(_datum(name, value), float)
+    if not (array.size and np.isfinite(array).all()):
+        raise SettingError(f"The start of {name} must be one or more finite numbers.")
+    return array
+
+
+@cache
+def _make_callable(function: Callable[..., Any]) -> None:
+    """Let compiled code call a plain function."""
+    from numba.extending import register_jitable
+
+    register_jitable(boundscheck=True)(function)
+
+
+def _helpers(
+    function: Callable[..., Any], found: set[Callable[..., Any]]
+) -> set[Callable[..., Any]]:
+    """The user's own functions that this one names, and theirs."""
+    named = inspect.getclosurevars(function)
+    for value in (*named.nonlocals.values(), *named.globals.values()):
+        is_users = inspect.isfunction(value) and value.__module__.split(".")[0] not in _LIBRARIES
+        if is_users and value not in found:
+            found.add(value)
+            _helpers(value, found)
+    return found
+
+
+_LIBRARIES = ("numpy", "scipy", "numba")
+
+
+def _compiled(sweep: Callable[..., Any], example: tuple[Any, ...]) -> Callable[..., bool]:
+    try:
+        import numba
+    except ImportError:
+        raise SettingError(
+            'Compiling a sampler needs numba: pip install "midge[numba]". Or give compile=False.'
+        ) from None
+
+    for helper in _helpers(sweep, {draw_index}):
+        _make_callable(helper)
+    native = numba.njit(boundscheck=True)(sweep)
+    iterate = numba.njit(nogil=True)(_iterate)
+    try:
+        iterate(native, *example)
+    except numba.core.errors.NumbaError as error:
+        raise ModelError(
+            "numba cannot compile the sweep. The state holds floats, so write int(state.k) for a "
+            "subscript, and state.x[:] = ... for an array. For rng.choice, use "
+            f"midge.own.draw_index. compile=False runs any Python.\n{str(error)[:1500]}"
+        ) from None
+    return lambda *arguments: iterate(native, *arguments)
