@@ -1,4 +1,4 @@
-"""The kinds of batch: one model over many data sets, and many exposure scenarios."""
+"""A batch of one model over many data sets, and what every kind of batch asks of its jobs."""
 
 import os
 from collections.abc import Iterable, Mapping

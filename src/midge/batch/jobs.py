@@ -43,7 +43,9 @@ def run_jobs(
     executor: Executor | None,
     workers: int | None,
     progress: Progress | bool | None,
+    contents: Callable[[Any], Any] = lambda given: given,
 ) -> "pd.DataFrame":
+    """`contents` gives all of a job's input that its result depends on."""
     if not jobs:
         raise SettingError("The batch has no jobs.")
     journal = Journal(_checked_journal(out) if out else None)
@@ -56,10 +58,10 @@ def run_jobs(
             own_seed = job_seed(seed, name)
             try:
                 given = prepare()
+                key = fingerprint(work.func.__name__, work.keywords, contents(given), own_seed)
             except Error as error:
                 finish(name, _failure(error))
                 continue
-            key = fingerprint(work.func.__name__, work.keywords, given, own_seed)
             if key in journal.earlier:
                 skipped += 1
                 finish(name, journal.earlier[key])

@@ -5,7 +5,6 @@ import json
 import pickle
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,18 +44,18 @@ class Journal:
 
 
 def fingerprint(*parts: Any) -> str:
-    """A hash of plain values, arrays and dataclasses that is the same in every process."""
+    """A hash of plain values, arrays and tables that is the same in every process."""
     return hashlib.sha256(json.dumps(parts, default=_plain, sort_keys=True).encode()).hexdigest()
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return [value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()]
-    if isinstance(value, np.generic):
-        return value.item()
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
-    if is_dataclass(value):
-        return {item.name: getattr(value, item.name) for item in fields(value)}
+    if hasattr(value, "to_csv"):
+        return value.to_csv()
     # Equal objects may pickle differently, which costs a refit; unequal ones never match.
     return hashlib.sha256(pickle.dumps(value)).hexdigest()

@@ -132,6 +132,33 @@ def run(
     return _run_batch(fit, [*others, *files], where, sampling, results)
 
 
+@app.command(sort_key=1)
+def exposure(
+    *scenarios: Path,
+    measurements: Files = None,
+    where: Workers = WORKERS,
+    sampling: Sampling = SAMPLING,
+    results: Results = RESULTS,
+) -> int:
+    """Fit many exposure scenarios, or one scenario to many files of readings.
+
+    Parameters
+    ----------
+    scenarios
+        A TOML file for each job. A folder or a pattern such as "sites/*.toml" stands for its files.
+    measurements
+        A file of readings for each job, with one scenario. Folders and patterns work here too.
+    """
+    from midge import batch
+
+    files = _expand(scenarios, "*.toml", [])
+    logs = _expand(measurements or [], "*", [*files, *results.paths()])
+    if measurements and len(files) != 1:
+        raise SettingError(f"--measurements goes with one scenario, and {len(files)} were given.")
+    fit = partial(batch.fit_scenarios, *((files[0], logs) if measurements else (files,)))
+    return _run_batch(fit, [*files, *logs], where, sampling, results)
+
+
 @app.command(sort_key=2)
 def chains(
     model: Path,

@@ -1,0 +1,31 @@
+"""``midge serve``: the local web page."""
+
+import threading
+import webbrowser
+from importlib.util import find_spec
+
+from midge.errors import SettingError
+
+
+def serve(*, port: int = 8642, no_browser: bool = False) -> None:
+    """Open Midge in a browser. Only this computer can reach the page. Ctrl-C stops it.
+
+    Parameters
+    ----------
+    port
+        The port to listen on; 0 is any free one.
+    no_browser
+        Print the address without opening it.
+    """
+    if not (find_spec("flask") and find_spec("waitress")):
+        raise SettingError("The web page needs its extra: pip install 'midge[web]'")
+    from midge import web
+
+    server = web.create_server(port)
+    address = f"http://{server.effective_host}:{server.effective_port}/"
+    threading.Thread(target=web.warm_up, daemon=True).start()
+    print(f"Midge is at {address}\nLeave this window open. Ctrl-C stops it.", flush=True)
+    if not no_browser:
+        # A browser in the terminal would otherwise wait here for a server that never starts.
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    server.run()

@@ -1,0 +1,6 @@
+"""The local web page: exposure assessment, personal samples and BUGS models in a browser."""
+
+from midge.web.exposure import warm_up
+from midge.web.server import create_app, create_server
+
+__all__ = ["create_app", "create_server", "warm_up"]

@@ -1,0 +1,119 @@
+"""The exposure page: from a log and a room to a conclusion, controls and a report."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from werkzeug.datastructures import FileStorage
+
+from midge.batch import prediction_rows
+from midge.errors import Error
+from midge.exposure import Fit, Prediction, Scenario, example, wording
+from midge.plots import image_bytes
+from midge.posterior import tables
+from midge.web import scenarios
+from midge.web.forms import Form
+from midge.web.tasks import Download, Outcome, Progress, drawing, spreadsheet
+
+EXAMPLE = {
+    "title": "Toluene at a degreasing bench (simulated)",
+    "substance": "toluene",
+    "on": "0-20, 45-65",
+    "volume": "120",
+    "radius": "0.8",
+    "air_speed": "0.01 to 0.15",
+    "air_changes": "1.5 to 15",
+    "mass": "5 to 200",
+    "twa": "75",
+    "stel": "190",
+}
+_SEED = 1
+_HEADER = f"""\
+# To repeat this assessment, put this file beside its file of readings, and run
+#     midge exposure predict scenario.toml --seed {_SEED} --report report.html
+"""
+_FITS_KEPT = 4
+#: The latest fits, by all that decides them, so that trying a control does not fit again.
+_fits: dict[str, Fit] = {}
+
+
+def example_file() -> Path:
+    return example().files[-1]
+
+
+def run(form: Form, progress: Progress) -> Outcome:
+    fitted = scenarios.of_the_fit(form)
+    title = {"title": form["title"] or "Exposure assessment"}
+    text = _HEADER + tomli_w.dumps(title | fitted | scenarios.of_the_questions(form))
+    text = re.sub(r"\[\n +(\S+),\n +(\S+),\n +\]", r"[\1, \2]", text)  # a period to a line
+    try:
+        scenario = Scenario.from_toml(text, "scenario.toml", form.folder)
+    except Error as error:
+        raise scenarios.beside_its_field(error) from None
+    fit = None
+    if scenario.has_measurements:
+        key = repr(fitted) + hashlib.sha256(form.files[0].read_bytes()).hexdigest()
+        fit = _fits.get(key) or scenario.fit(seed=_SEED, progress=progress)
+        _fits[key] = fit
+        for old in list(_fits)[:-_FITS_KEPT]:
+            _fits.pop(old, None)
+    progress(1, 1)
+    return _outcome(form, Prediction(scenario, fit, seed=_SEED), text)
+
+
+def _outcome(form: Form, prediction: Prediction, text: str) -> Outcome:
+    result, fit = prediction.as_dict(), prediction.fit
+    found = wording.prediction_tables(prediction, result, result["level"])
+    decision = wording.decision(prediction, result)
+    conclusion = [line.replace("under [limits]", "in step 4") for line in result["conclusion"]]
+    shown = {
+        "title": form["title"],
+        "verdict": result["verdict"],
+        "notes": result["notes"],
+        "tone": decision,
+        "conclusion": conclusion,
+        "day": prediction.case.worker.whereabouts,
+        "tables": {heading: tables.cells(rows) for heading, rows in found.items()},
+        "room": _room(result) if fit else None,
+    }
+    downloads = {
+        "report": Download(
+            "Report", "report.html", lambda: form.without_folder(prediction.html()).encode()
+        ),
+        "table": spreadsheet("Table for Excel", "exposure.csv", prediction_rows(result)),
+        "scenario": Download("Scenario file", "scenario.toml", text.encode),
+    }
+    plots: dict[str, Any] = {"prediction": prediction.plot}
+    if fit:
+        plots["fit"] = fit.plot
+        downloads["readings"] = Download("Readings", form.files[0].name, form.files[0].read_bytes)
+    return Outcome(shown, plots, downloads)
+
+
+def _room(result: dict[str, Any]) -> list[list[str]]:
+    meanings = {
+        "G": "Emission rate",
+        "Q": "General ventilation",
+        "air_changes": "Air changes",
+        "beta": "Air flow through the near field",
+        "background": "Background",
+    }
+    return [
+        [meaning, wording.estimate(row, result["level"]), result["units"].get(name, "")]
+        for name, meaning in meanings.items()
+        if (row := result["parameters"].get(name))
+    ]
+
+
+def warm_up() -> None:
+    """Import and compile ahead, so that the first fit is as quick as the rest."""
+    with example_file().open("rb") as file:
+        form = Form(EXAMPLE | {"near": "near", "far": "far"}, [FileStorage(file, "example.csv")])
+    scenario = Scenario(scenarios.of_the_fit(form), folder=form.folder)
+    fit = scenario.fit(seed=_SEED, chains=1, warmup=50, draws=50, progress=False)
+    fit.prediction.as_dict()
+    with drawing:
+        image_bytes(fit.plot(), "png")
+    form.discard()

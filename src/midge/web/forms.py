@@ -1,0 +1,145 @@
+"""What a page's form sent: its text, its files, and the errors that belong beside its fields."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryDirectory
+
+from werkzeug.datastructures import FileStorage
+from werkzeug.utils import secure_filename
+
+from midge.errors import Error
+
+_PLAIN_NAME = re.compile(r"\w[\w .()+,-]{0,70}\.\w{1,8}")
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\b", re.IGNORECASE)
+_MOMENT = r"(\d{1,2}:\d\d(?::\d\d)?|-?\d+(?:[.,]\d+)?|end)"
+_PERIOD = re.compile(rf"{_MOMENT}\s*(?:-|\u2013|to)\s*{_MOMENT}(?:\s*min)?")
+#: Advice on a scenario key or a command-line option, which means nothing on a page.
+_FOR_PROGRAMMERS = re.compile(r"under \[|second \[\[|\w = |\s--[a-z]")
+_LONGEST_FIELD = 20_000
+
+
+class FieldError(Error):
+    """An error to show beside a field. An empty `field` puts it beside the form's button."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+        place = re.search(r", line (\d+)", message)
+        #: Of the field's text: every reader's message names it in this way.
+        self.line = int(place[1]) if place else None
+
+
+class Form:
+    """The fields by name, with the uploads saved in a folder that lasts as long as this object."""
+
+    def __init__(self, fields: Mapping[str, str], uploads: Iterable[FileStorage] = ()) -> None:
+        self._fields = {name: text.replace("\r\n", "\n") for name, text in fields.items()}
+        self._folder = TemporaryDirectory(prefix="midge-", ignore_cleanup_errors=True)
+        self.folder = Path(self._folder.name)
+        self.files: list[Path] = []
+        for upload in uploads:
+            if upload.filename:
+                path = self.folder / _file_name(upload.filename)
+                if path.exists():
+                    raise FieldError("files", f"Two files are named {path.name}. Rename one.")
+                upload.save(path)
+                self.files.append(path)
+
+    def discard(self) -> None:
+        self._folder.cleanup()
+
+    def pasted(self, name: str) -> str:
+        return self._fields.get(name, "")
+
+    def __getitem__(self, name: str) -> str:
+        if len(self.pasted(name)) > _LONGEST_FIELD:
+            raise FieldError(name, f"This is longer than {_LONGEST_FIELD:,} characters.")
+        return self.pasted(name).strip()
+
+    def without_folder(self, text: str) -> str:
+        """The user knows the files by their own names."""
+        return text.replace(f"{self.folder}{os.sep}", "")
+
+    def quantity(self, name: str, unit: str = "") -> float | str | None:
+        """A number or a range, in `unit` unless it brings its own. None if the field is empty."""
+        text = self[name]
+        if re.search(r"(?<![\d.])[1-9]\d{0,2},\d{3}(?!\d)", text):
+            raise FieldError(name, "The comma could mark decimals or thousands. Leave it out.")
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+        text = re.sub(r"(?<=\d) ?[-\u2013] ?(?=\d)", " to ", text)
+        if not re.fullmatch(r"(?:[-+\d.eE ()]|to)+", text):
+            return text or None
+        try:
+            return f"{text} {unit}" if unit else float(text)
+        except ValueError:
+            return text
+
+    def number(self, name: str, low: float, high: float) -> float | None:
+        """One bare number within bounds. None if the field is empty."""
+        value = self.quantity(name)
+        if isinstance(value, str) and re.fullmatch(r"\d{1,3}(\.\d+)? ?%", value):
+            value = float(value[:-1])
+        if isinstance(value, str) or not (value is None or low <= value <= high):
+            raise FieldError(name, f"Give one number from {low:,.12g} to {high:,.12g}.")
+        return value
+
+    def count(self, name: str, low: int, high: int) -> int | None:
+        value = self.number(name, low, high)
+        if value is not None and value % 1:
+            raise FieldError(name, "Give a whole number.")
+        return None if value is None else int(value)
+
+    def periods(self, name: str) -> list[list[float | str]]:
+        """``0-20, 45-65`` or ``08:10-08:25``, as a scenario's pairs of a start and an end."""
+        pairs = []
+        for part in re.split(r"[;\n]|,\s|,(?=[\d.:]{1,12} ?[-\u2013t])", self[name].lower()):
+            if part := part.strip(" ,"):
+                if not (found := _PERIOD.fullmatch(part)):
+                    raise FieldError(
+                        name,
+                        f"“{part[:40]}” is not a period. Write minutes as 0-20, 45-65, or clock "
+                        "times as 08:10-08:25.",
+                    )
+                pairs.append([_moment(text) for text in found.groups()])
+        return pairs
+
+
+def _moment(text: str) -> float | str:
+    return text if ":" in text or text == "end" else float(text.replace(",", "."))
+
+
+def _file_name(given: str) -> str:
+    """Never a path. An ordinary name is kept, so that a scenario finds the user's own copy."""
+    name = PureWindowsPath(given).name
+    if _PLAIN_NAME.fullmatch(name) and not _DEVICE.match(name):
+        return name
+    stem, suffix = (secure_filename(part)[:60] for part in os.path.splitext(name))
+    return f"file{'-' * bool(stem)}{stem}.{suffix or 'txt'}"
+
+
+def in_plain_words(message: str, field: str, advice: Mapping[str, tuple[str, str]]) -> FieldError:
+    """Turn advice on a setting into advice on its field.
+
+    `advice` gives a field and a sentence for each word by which messages name a setting.
+    """
+    sentences = re.split(r"(?<=[.?])\s+(?=[A-Z(])", message)
+    dropped = " ".join(filter(_FOR_PROGRAMMERS.search, sentences))
+    kept = [sentence for sentence in sentences if not _FOR_PROGRAMMERS.search(sentence)]
+    field, hint = next((pair for word, pair in advice.items() if word in dropped), (field, ""))
+    text = " ".join([*kept, hint]).strip() or message
+    # A file's name keeps its case.
+    return FieldError(field, text.capitalize()[0] + text[1:] if re.match(r"\w+ ", text) else text)
+
+
+@contextmanager
+def blame(field: str) -> Iterator[None]:
+    """Show beside this field whatever error arises inside."""
+    try:
+        yield
+    except FieldError:
+        raise
+    except Error as error:
+        raise FieldError(field, str(error)) from None

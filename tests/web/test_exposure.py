@@ -1,0 +1,113 @@
+"""What the exposure form means, and where its errors appear."""
+
+import csv
+import tomllib
+from io import BytesIO
+
+import pytest
+from pytest import approx
+from web.logs import NEAR, ROOM, G, Q, instrument_log
+
+pytest.importorskip("flask", reason="needs the extra web")
+
+from midge.web.forms import Form
+
+#: The room of the log, with nothing left unknown.
+KNOWN = ROOM | {"shape": "none", "air_changes": "10", "mass": "3"}
+
+
+@pytest.fixture
+def medians(client, submit):
+    def call(**fields):
+        table = client.get(submit("/exposure", **fields)["task"] + "/downloads/table").text
+        return {row[0]: float(row[4]) for row in list(csv.reader(table.splitlines()))[1:]}
+
+    return call
+
+
+def test_the_fields_have_the_units_beside_them(medians):
+    assert medians(**KNOWN)["twa"] == approx(G / Q * 30 / 480)
+    other_units = {"volume": "60000 L", "mass": "3000 mg", "on": "0-12,5; 12.5 to 30"}
+    assert medians(**KNOWN | other_units) == approx(
+        medians(**KNOWN) | {"task": approx(5.8, abs=0.1)}
+    )
+
+
+def test_doing_the_work_twice_doubles_the_dose_and_keeps_the_rate(medians):
+    once, twice = medians(**KNOWN), medians(**KNOWN, shift_on="0-30,200-230", emission_cut="50%")
+    assert (twice["twa"], twice["peak"]) == approx((2 * once["twa"], once["peak"]))
+    assert twice["Emission cut by 50%: twa"] == approx(once["twa"])
+
+
+def test_each_control_and_all_together(medians):
+    controls = {"ventilation": "2", "emission_cut": "25", "respirator": "10"}
+    found = medians(**KNOWN, **controls, exhaust_flow="10", capture="60")
+    shares = [twa / found["twa"] for name, twa in found.items() if name.endswith(": twa")]
+    assert shares == approx([1 / 2, 0.75, 0.4 / 2, 0.1, 0.75 * 0.4 / 3 * 0.1])
+
+
+def test_where_the_worker_stands(medians):
+    room = KNOWN | {"shape": "hemisphere", "radius": "1", "air_speed": "0,1"}
+    beta = 0.5 * 6.283185 * 0.1 * 60
+    twa = {place: medians(**room, worker=place)["twa"] for place in ("always", "during", "far")}
+    assert (twa["always"], twa["far"]) == approx(
+        [3000 / 480 * x for x in (1 / Q + 1 / beta, 1 / Q)]
+    )
+    assert twa["far"] < twa["during"] < twa["always"]
+
+
+def test_hours_of_the_day_count_from_the_first_reading(client, submit):
+    log = "time (h),c\n" + "".join(f"{14 + n / 60},{10 - 9.9 * 0.85**n}\n" for n in range(30))
+    chart = client.post("/readings", data={"files": (BytesIO(log.encode()), "a.csv")}).json
+    assert (chart["near"], 'data-left="0.0" data-right="29.0' in chart["html"]) == ("c", True)
+    task = submit("/exposure", files=(BytesIO(log.encode()), "a.csv"), near="c", **KNOWN)["task"]
+    assert tomllib.loads(client.get(f"{task}/downloads/scenario").text)["measurements"] == {
+        "file": "a.csv",
+        "near": "c",
+        "time_zero": 840,
+    }
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "at_fault"),
+    [
+        *(
+            (field, "x", field)
+            for field in ("volume", "radius", "air_speed", "air_changes", "mass")
+        ),
+        *((field, "-1", field) for field in ("twa", "stel", "ceiling", "molar_mass", "maximum")),
+        *((field, "0-", field) for field in ("on", "shift_on", "window", "ventilation", "capture")),
+        ("volume", "", "volume"),
+        ("volume", "1,200", "volume"),
+        ("on", "", "on"),
+        ("on", "20-10", "on"),
+        ("on", "0-20, 10-30", "on"),
+        ("on", "10:00-11:00", "on"),
+        ("window", "500-600", "window"),
+        ("near", "", "near"),
+        ("far", NEAR, "far"),
+        ("time", "Zeit", "time"),
+        ("date_order", "", "date_order"),
+        ("twa", "5 ppm", "molar_mass"),
+        ("exhaust_flow", "5", "capture"),
+    ],
+)
+def test_an_error_names_its_field_in_the_pages_own_terms(submit, field, text, at_fault):
+    form = ROOM | {"near": NEAR, "date_order": "dmy", "radius": "1", field: text}
+    answer = submit("/exposure", files=(BytesIO(instrument_log()), "log.csv"), **form)
+    assert answer["field"] == at_fault, answer
+    assert not any(jargon in answer["message"] for jargon in ("under [", " --", "midge-", ".toml"))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("0,125", 0.125),
+        ("1e-3", 0.001),
+        ("2-8", "2 to 8"),
+        ("1,5 - 2 ft", "1.5 to 2 ft"),
+        (" ", None),
+    ],
+)
+def test_numbers_as_people_type_them(text, value):
+    assert Form({"x": text}).quantity("x") == value
