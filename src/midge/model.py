@@ -22,7 +22,7 @@ from midge.inference.importance import ImportanceRun
 from midge.inference.joint import Joint
 from midge.inference.optimization import Optimum, optimize
 from midge.inference.prediction import PointwiseLikelihood, Simulator, unobserved_data
-from midge.inference.trial import quick_gibbs
+from midge.inference.trial import best_plan
 from midge.language.syntax import Dialect
 from midge.native.random import new_stream
 from midge.posterior import Posterior, collect
@@ -145,26 +145,20 @@ class Model:
                 raise SettingError(f"The model has no node {name}.{hint}")
         return chosen
 
-    def _plan(self, method: str, options: PlanOptions) -> tuple[Hashable, Plan]:
-        key = (
-            method,
-            options.integrate,
-            options.exact,
-            tuple(sorted((options.updates or {}).items())),
-        )
+    def _plan(self, method: str, options: PlanOptions) -> CompiledPlan:
+        def make() -> CompiledPlan:
+            if method == "auto":
+                return best_plan(self._structure, options)
+            return CompiledPlan(make_plan(self._structure, method, options))
 
-        def make() -> Plan:
-            if method == "auto" and (compiled := quick_gibbs(self._structure, options)):
-                return self._once(("compiled", key), lambda: compiled).plan
-            return make_plan(self._structure, method, options)
-
-        return key, self._once(("plan", key), make)
+        updates = tuple(sorted((options.updates or {}).items()))
+        return self._once(("plan", method, options.integrate, options.exact, updates), make)
 
     def plan(self, method: str = "auto", **options: Any) -> Plan:
         """What ``sample`` does with each unobserved node, given the same method and options."""
         settings = options_for(method, options)
         if isinstance(settings, PlanOptions):
-            return self._plan(method, settings)[1]
+            return self._plan(method, settings).plan
         return Plan(self.joint().reduction, (), f"importance sampling ({method})")
 
     def joint(self) -> Joint:
@@ -208,10 +202,10 @@ class Model:
         with self._lock:
             monitors = self._once(("monitors", names), lambda: Monitors(self._structure, names))
             if isinstance(tuning, PlanOptions):
-                key, plan = self._plan(method, tuning)
-                compiled = self._once(("compiled", key), lambda: CompiledPlan(plan))
+                compiled = self._plan(method, tuning)
+                reduction = compiled.plan.reduction
                 derivation = self._once(
-                    ("derivation", key, names), lambda: from_sampled(plan.reduction, monitors)
+                    (compiled, names), lambda: from_sampled(reduction, monitors)
                 )
                 run: Run = Chains(compiled, settings, monitors, derivation)
             else:

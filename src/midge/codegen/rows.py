@@ -73,7 +73,9 @@ def _work(exprs: Sequence[Expr], writes: Sequence[Write]) -> Work:
     picks = sum(expr.op == "pick" for expr in varying) + 2 * sum(
         w.place.op == "pick" for w in writes
     )
-    by_lane = sum(is_costly(expr) and not PRIMITIVES[expr.op].expansion for expr in varying)
+    calls = [PRIMITIVES[expr.op] for expr in varying if is_costly(expr)]
+    # SciPy's special functions iterate, and cost far more than the C library's.
+    by_lane = sum(1 + 9 * callable(call.external) for call in calls if not call.expansion)
     width = vector_width()
     vector = 2 + 0.5 * len(varying) + 20 * costly + (1.5 * picks + 50 * by_lane) * width
     return Work(addresses, vector, 1 + 0.3 * len(varying) + 25 * costly + 2 * picks + 50 * by_lane)

@@ -11,7 +11,7 @@ import numpy as np
 from midge.codegen.copying import emit_fill
 from midge.codegen.program import Frame, Scratch
 from midge.codegen.rows import Bound, Group, Total, Write, bind_scalars, each_row, emit_rows
-from midge.graph.dependents import Owned, OwnedRecursion
+from midge.graph.dependents import OwnedRecursion
 from midge.graph.inline import is_costly
 from midge.graph.nodes import Nodes
 from midge.graph.schedule import Order, Recursion
@@ -73,7 +73,7 @@ def emit_batch(frame: Frame, batch: Sequence[Any], group: Group | None, bound: B
     piece = batch[0]
     if isinstance(piece, Nodes):
         _emit_draws(frame, piece, group, bound)
-        return _DRAW_CYCLES * len(piece.cells)
+        return _DRAW_CYCLES * (len(piece.cells) + piece.count * (piece.family != "dnorm"))
     if isinstance(piece, Apply):
         with each_row(
             frame, piece.count, [constant(piece.first_cells), *piece.exprs], group, bound
@@ -187,32 +187,32 @@ def emit_log_density(frame: Frame, order: Order, terms: Sequence[Terms]) -> tupl
     return total.value, cycles
 
 
-def emit_owned(frame: Frame, items: Sequence[Any], owner: Expr, owners: int) -> Expr:
-    """Run the rows of the steps and terms that belong to one node; returns the terms' sum."""
-    total, bound = Variable(0.0), {}  # type: ignore[var-annotated]
-    shared_terms = []
+def emit_owned(frame: Frame, items: Sequence[Any], owner: Expr, owners: int) -> tuple[Expr, float]:
+    """Run the rows that belong to one node. Returns its terms' sum, and the cost for all nodes."""
+    bound: Bound = {}
+    total, shared_terms, cycles = Variable(0.0), [], 0.0
     for item in items:
         if isinstance(item, Recursion):
-            emit_order(frame, [item], bound)
+            cycles += owners * emit_order(frame, [item], bound)
         elif isinstance(item, OwnedRecursion):
-            _emit_owned_recursion(frame, item, owner, owners)
+            cycles += _emit_owned_recursion(frame, item, owner, owners)
+        elif item.owner is None and isinstance(item.piece, Terms):
+            shared_terms.append(item.piece)
+        elif item.owner is None:
+            cycles += owners * emit_batch(frame, [item.piece], None, bound)
+        elif isinstance(piece := item.piece, Terms):
+            group = Group(item.owner, owners, owner)
+            cycles += emit_rows(frame, piece.rows, [Total(total, piece.value)], group, bound)
         else:
-            assert isinstance(item, Owned)
-            group = None if item.owner is None else Group(item.owner, owners, owner)
-            if not isinstance(item.piece, Terms):
-                emit_batch(frame, [item.piece], group, bound)
-            elif group:
-                emit_rows(frame, item.piece.rows, [Total(total, item.piece.value)], group, bound)
-            else:
-                shared_terms.append(item.piece)
+            cycles += emit_batch(frame, [piece], Group(item.owner, owners, owner), bound)
     for rows, value in sums_of(shared_terms):
-        emit_rows(frame, rows, [Total(total, value)], None, bound)
-    return total.value
+        cycles += owners * emit_rows(frame, rows, [Total(total, value)], None, bound)
+    return total.value, cycles
 
 
 def _emit_owned_recursion(
     frame: Frame, recursion: OwnedRecursion, owner: Expr, owners: int
-) -> None:
+) -> float:
     span = max(int(rounds.max(initial=0)) for rounds in recursion.rounds) + 1
     keys = [
         mine * span + rounds
@@ -220,9 +220,10 @@ def _emit_owned_recursion(
     ]
     visits = segments.distinct(np.concatenate(keys))
     firsts = frame.table(np.searchsorted(visits // span, np.arange(owners + 1)))
+    cycles = 0.0
     with loop(firsts[owner], firsts[owner + 1]) as visit:
         for piece, key in zip(recursion.pieces, keys, strict=True):
             if piece.count:
-                emit_batch(
-                    frame, [piece], Group(np.searchsorted(visits, key), len(visits), visit), {}
-                )
+                group = Group(np.searchsorted(visits, key), len(visits), visit)
+                cycles += emit_batch(frame, [piece], group, {})
+    return cycles

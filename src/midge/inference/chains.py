@@ -22,7 +22,7 @@ from midge.samplers.update import REPORTS, Sweep, Window
 
 # Warm-up windows end at these shares of its length. The last tunes only the step size.
 _WINDOWS = (0.025, 0.05, 0.1, 0.18, 0.3, 0.5, 0.8, 1.0)
-_CHUNK_SECONDS, _CHUNK_CELLS = 0.1, 1_000_000
+_CHUNK_SECONDS, _CHUNK_CELLS, _FIRST_CHUNK_CYCLES = 0.1, 1_000_000, 2e7
 
 
 class CompiledPlan:
@@ -54,11 +54,8 @@ class CompiledPlan:
                             reports[report]
                         )
         self.sweep = frame.name
-        self.program.code  # noqa: B018  (compiled now, before the threads want it)
-        graph = plan.reduction.graph
-        self.rows_per_sweep = (
-            sum(piece.rows for piece in (*graph.steps, *graph.terms, *graph.nodes)) + 50
-        )
+        #: The estimated cost of a sweep.
+        self.cycles = 100 + sum(update.cycles for update in plan.updates)
 
 
 class Chains(Run):
@@ -76,11 +73,12 @@ class Chains(Run):
         self._warmup = default_warmup if settings.warmup is None else settings.warmup
         ends = _WINDOWS if any(update.has_windows for update in updates) else (1.0,)
         self._window_ends = sorted({round(share * self._warmup) for share in ends} - {0})
-        self._warmed, self._chunk = 0, max(1, 2_000_000 // compiled.rows_per_sweep)
+        self._warmed, self._chunk = 0, max(1, int(_FIRST_CHUNK_CYCLES / compiled.cycles))
         self._reports = np.zeros((settings.chains, 0, len(REPORTS)))
         self._kept_cells = stretches(derivation.inputs)
         self._is_direct = derivation.is_copy and derivation.inputs is derivation.outputs
 
+        compiled.program.code  # noqa: B018  (compiled now, before the threads want it)
         self._machines = []
         for stream, inits in zip(settings.streams(0), settings.inits, strict=True):
             given = compiled.starter.given_values(inits, self._notes)
@@ -99,9 +97,10 @@ class Chains(Run):
         """Grows in stages as the draws come in, until there are enough."""
         while self._judged < self._length <= self._kept:
             held = self._judged = self._length
-            passes = max(self._reports[:, :held, REPORTS.index("evaluations")].mean(), 2)
-            work = passes * self._compiled.rows_per_sweep + self._derivation.rows_per_draw
-            self._length = next_length(self._rows[:, :held], work)
+            evaluations = self._reports[:, :held, REPORTS.index("evaluations")].mean()
+            each = max((u.evaluation_cycles for u in self._compiled.plan.updates), default=0)
+            sweeps = max(self._settings.thin * self._compiled.cycles, 0.7 * evaluations * each)
+            self._length = next_length(self._rows[:, :held], sweeps + self._derivation.cycles)
         return self._length
 
     def _advance(self, wanted: int) -> None:

@@ -51,7 +51,8 @@ class Derivation:
         self.inputs, self.outputs, self._holes = inputs, outputs, holes
         self._source, self._target, self._program = Link(), Link(), Program(memory)
         self.is_copy = not any(stages)
-        self.rows_per_draw = sum(piece.rows for stage in stages for piece in pieces_of(stage))
+        #: The estimated cost of one draw.
+        self.cycles = 0.0
         if self.is_copy:
             return
         with self._program.function("derive") as frame:
@@ -62,7 +63,7 @@ class Derivation:
             with loop(frame.argument) as draw:
                 unpack(frame.state, source.view(draw * frame.number(len(inputs))), tables[0])
                 for stage in stages:
-                    emit_order(frame, stage)
+                    self.cycles += emit_order(frame, stage)
                 pack(frame.state, target.view(draw * frame.number(len(outputs))), tables[1])
         self._function = frame.name
 

@@ -10,8 +10,7 @@ from midge.samplers.plan import Plan
 from midge.samplers.walking import RandomWalk
 
 _WANTED_ESS, _USABLE_ESS, _BATCHES = 1300, 300, 20
-# Work is counted in rows evaluated, a few nanoseconds each.
-_UNNOTICED_WORK, _MOST_WORK = 3e7, 1e10
+_UNNOTICED_CYCLES, _MOST_CYCLES = 2.5e8, 5e10
 _UNNOTICED_VALUES, _MOST_VALUES = 5e5, 2.5e7
 _UNNOTICED_DRAWS, _MOST_DRAWS = 25_000, 250_000
 
@@ -45,15 +44,15 @@ def rough_ess(rows: np.ndarray) -> float:
     return len(means) * np.min(variance[judged] / between[judged], initial=math.inf)
 
 
-def next_length(rows: np.ndarray, work_per_draw: float) -> int:
+def next_length(rows: np.ndarray, cycles_per_draw: float) -> int:
     """The draws a chain to go on to, from those so far; no more means that they will do."""
     chains, draws, width = rows.shape
 
-    def affordable(work: float, values: float, most: int) -> int:
-        return int(min(work / (chains * work_per_draw), values / (chains * width), most))
+    def affordable(cycles: float, values: float, most: int) -> int:
+        return int(min(cycles / (chains * cycles_per_draw), values / (chains * width), most))
 
-    wanted = affordable(_UNNOTICED_WORK, _UNNOTICED_VALUES, _UNNOTICED_DRAWS) // 1000 * 1000
-    most = affordable(_MOST_WORK, _MOST_VALUES, _MOST_DRAWS) // 500 * 500
+    wanted = affordable(_UNNOTICED_CYCLES, _UNNOTICED_VALUES, _UNNOTICED_DRAWS) // 1000 * 1000
+    most = affordable(_MOST_CYCLES, _MOST_VALUES, _MOST_DRAWS) // 500 * 500
     if wanted <= draws:
         ess = rough_ess(rows)
         # Chains that stand apart, or hardly move, gain nothing by running on.

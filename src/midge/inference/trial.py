@@ -1,6 +1,12 @@
-"""Tries plain Gibbs sampling, which is the quickest plan when its chains mix well."""
+"""Chooses between plain Gibbs sampling and the planner's own plan, by short trial runs.
+
+A trial has a seed of its own and is priced by counted operations, so the choice depends on the
+model and the data alone.
+"""
 
 from __future__ import annotations
+
+import math
 
 from midge.errors import SamplingError
 from midge.graph.build import Structure
@@ -10,35 +16,54 @@ from midge.inference.control import Settings
 from midge.inference.derivation import Monitors, from_sampled
 from midge.inference.lengths import rough_ess
 from midge.samplers.options import NutsOptions, PlanOptions
-from midge.samplers.plan import conjugate_plan
+from midge.samplers.plan import Plan, gibbs_plan, make_plan
 
-_CHAINS, _MOST_ROWS, _MOST_WATCHED, _WORK = 4, 100_000, 200, 3_000_000
-# Sweeps for each effective draw up to which Gibbs wins: among many unknowns, and among few.
-_SLOWEST, _SLOWEST_OF_FEW, _FEW = 12.0, 4.0, 12
+_CHAINS, _MOST_ROWS, _MOST_WATCHED, _CYCLES = 4, 100_000, 200, 3_000_000
+# Sweeps for each effective draw: so few that nothing else is tried, and too many to measure.
+_FEW_SWEEPS, _MANY_SWEEPS = 3.0, 25.0
 
 
-def quick_gibbs(structure: Structure, options: PlanOptions) -> CompiledPlan | None:
-    """The trial has a seed of its own, so the plan depends on the model and the data alone."""
-    if not (options.exact and options.integrate) or options.updates:
-        return None
-    if sum(terms.rows for terms in structure.graph.terms) > _MOST_ROWS:
-        return None
-    plan = conjugate_plan(structure)
-    if plan is None:
-        return None
-    compiled, cells = CompiledPlan(plan), cells_in(plan.reduction.graph.nodes)
-    arrays = structure.memory.arrays
-    names = sorted(structure.names_of(cells), key=lambda name: arrays[name].size)
-    watched = [name for name in names if arrays[name].size <= _MOST_WATCHED] or names[:1]
-    monitors = Monitors(structure, watched)
-    draws = min(max(_WORK // compiled.rows_per_sweep, 400), 3000)
+def sweeps_per_draw(compiled: CompiledPlan) -> float:
+    reduction = compiled.plan.reduction
+    structure, arrays = reduction.structure, reduction.structure.memory.arrays
+    names = sorted(
+        structure.names_of(cells_in(reduction.graph.nodes)), key=lambda n: arrays[n].size
+    )
+    monitors = Monitors(
+        structure, [n for n in names if arrays[n].size <= _MOST_WATCHED] or names[:1]
+    )
+    draws = int(min(max(_CYCLES / compiled.cycles, 400), 3000))
     settings = Settings("gibbs", NutsOptions(), _CHAINS, 200, 1, 0, [{}] * _CHAINS, 1, False)
     try:
-        run = Chains(compiled, settings, monitors, from_sampled(plan.reduction, monitors))
+        run = Chains(compiled, settings, monitors, from_sampled(reduction, monitors))
         run.advance(draws)
     except SamplingError:
-        return None
+        return math.inf
     if run.interrupted:
         raise KeyboardInterrupt
-    slowest = _SLOWEST if len(cells) > _FEW else _SLOWEST_OF_FEW
-    return compiled if rough_ess(run.rows) * slowest > _CHAINS * draws else None
+    return max(_CHAINS * draws / rough_ess(run.rows), 1)
+
+
+def _is_one_block(plan: Plan) -> bool:
+    return all(update.has_windows for update in plan.updates)
+
+
+def best_plan(structure: Structure, options: PlanOptions) -> CompiledPlan:
+    is_free = options.exact and options.integrate and not options.updates
+    is_small = sum(terms.rows for terms in structure.graph.terms) <= _MOST_ROWS
+    own = None
+    if any(nodes.discrete for nodes in structure.graph.nodes):
+        own = make_plan(structure, "auto", options)
+    # With its discrete nodes summed out a chain crosses between modes, where Gibbs may stay in one.
+    simple = (
+        gibbs_plan(structure) if is_free and is_small and not (own and _is_one_block(own)) else None
+    )
+    gibbs = CompiledPlan(simple) if simple else None
+    sweeps = sweeps_per_draw(gibbs) if gibbs else math.inf
+    if gibbs and sweeps <= _FEW_SWEEPS:
+        return gibbs
+    other = CompiledPlan(own or make_plan(structure, "auto", options))
+    if gibbs is None or sweeps > _MANY_SWEEPS:
+        return other
+    price = other.cycles * (1.5 if _is_one_block(other.plan) else sweeps_per_draw(other))
+    return gibbs if sweeps * gibbs.cycles < price else other

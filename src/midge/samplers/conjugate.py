@@ -16,7 +16,9 @@ from midge.ir.pieces import Apply, Assign, Piece, Terms
 from midge.ir.reads import load
 from midge.ir.tensor import Tensor
 from midge.ir.workspace import Workspace
+from midge.library import DISTRIBUTIONS
 from midge.library.matrices import log_determinant
+from midge.library.truncation import log_mass
 from midge.native.arithmetic import clamp, is_finite, select
 from midge.native.expr import Expr, add_up, as_expr, constant, substitute
 from midge.native.maths import log, log_gamma, require
@@ -142,10 +144,13 @@ def _beta(graph: Graph, nodes: Nodes, statistics: Statistics) -> Conditional:
     )
 
     def log_integral() -> Expr:
-        return log_gamma(a) + log_gamma(b) - log_gamma(a + b)
+        within = 0.0 if whole else log_mass(DISTRIBUTIONS["dbeta"], bounds[0], bounds[1], [a, b])
+        return log_gamma(a) + log_gamma(b) - log_gamma(a + b) + within
 
+    # A narrowed node's integral costs an incomplete beta function, which pays only for many nodes.
+    pays = whole or (nodes.count > 4 and all(bound.is_constant for bound in bounds))
     return _conditional(
-        "beta", graph, nodes, statistics, space, draws, log_integral if whole else None
+        "beta", graph, nodes, statistics, space, draws, log_integral if pays else None
     )
 
 

@@ -61,9 +61,15 @@ class Hamiltonian(BlockUpdate):
 
     def define(self, program: Program) -> None:
         super().define(program)
-        self._density_and_gradient, self._gradient_cycles = self.block.define_gradient(program)
+        self._density_and_gradient, gradient_cycles = self.block.define_gradient(program)
+        dimension = self.block.dimension
+        self._leapfrog_cycles = gradient_cycles + 250 + 10 * dimension
+        self.cycles = (2 + 3 * dimension**0.25) * self._leapfrog_cycles
+        self.evaluation_cycles = self._leapfrog_cycles
         if self._proposes:
-            self._density, self._density_cycles = self.block.define_value(program)
+            self._density, density_cycles = self.block.define_value(program)
+            self._proposal_cycles = density_cycles + 250 + dimension * (20 + 2 * dimension)
+            self.cycles = (1.3 + 0.15 * dimension) * self._proposal_cycles
 
     def emit(self, sweep: Sweep) -> None:
         frame, block = sweep.frame, self.block
@@ -221,12 +227,11 @@ class Hamiltonian(BlockUpdate):
         """By counted operations, never the clock, so that a seed always gives the same draws."""
         settings = np.array([m.scratch[self._proposal][: len(Independent)] for m in machines])
         rates = settings[:, Independent.ACCEPTED] / np.maximum(settings[:, Independent.TRIED], 1)
-        dimension, acceptance, tries = self.block.dimension, min(rates.mean(), 0.99), 0
+        acceptance, tries = min(rates.mean(), 0.99), 0
         least = _SURE_ACCEPTANCE if window.remaining else _LOWEST_ACCEPTANCE
         if acceptance > least and rates.min() > 0.3 * acceptance:
             tries = math.ceil(math.log(0.23) / math.log(1 - acceptance))
-            proposing = tries * (self._density_cycles + 250 + dimension * (20 + 2 * dimension))
-            if proposing > 0.7 * leapfrogs * (self._gradient_cycles + 250 + 10 * dimension):
+            if tries * self._proposal_cycles > 0.7 * leapfrogs * self._leapfrog_cycles:
                 tries = 0
         for machine in machines:
             own = machine.scratch[self._proposal]

@@ -14,7 +14,7 @@ from midge.graph.nodes import Nodes
 from midge.graph.ranges import Ranges
 from midge.graph.schedule import mark_ancestors
 from midge.ir.reads import cells_of, reads_in, subscripts_of
-from midge.native.expr import walk
+from midge.native.expr import add_up, addends, walk
 from midge.samplers.conjugate import conjugate
 from midge.samplers.discrete import finite_conditional
 from midge.samplers.free import FreeBlock
@@ -96,8 +96,13 @@ class Plan:
 
 def rough_cells(graph: Graph) -> np.ndarray:
     """The cells in which the density jumps, or is flat in steps, so that gradients mislead."""
+    # A requirement is a wall at the edge of the support, which NUTS turns back from.
+    terms = [
+        part.with_exprs([add_up(a for a in addends(part.value) if a.op != "require")])
+        for part in graph.terms
+    ]
     rough = graph.memory.mask()
-    for piece in (*graph.steps, *graph.terms):
+    for piece in (*graph.steps_for(terms), *terms):
         jumps = []
         for expr in walk(piece.exprs):
             if expr.op in ("floor", "trunc", "round_even") or (
@@ -178,20 +183,21 @@ def _anything(nodes: Nodes) -> bool:
     return True
 
 
-def conjugate_plan(structure: Structure) -> Plan | None:
-    """Gibbs sampling of continuous nodes, if all but a few of them have exact draws."""
-    if structure.ancestry is None or any(nodes.discrete for nodes in structure.graph.nodes):
-        return None
+def gibbs_plan(structure: Structure) -> Plan | None:
+    """Plain Gibbs sampling, if all but a few of the continuous nodes have exact draws."""
     reduction = informed_part(structure)
+    if structure.ancestry is None or has_cut(reduction.graph):
+        return None
     planner = _Planner(reduction.graph)
     if len(cells_in(planner.waiting)) <= _FEW_JOINT:
         planner.normal_block()
-    planner.exact(_anything)
-    rest, exact = len(cells_in(planner.waiting)), sum(len(u.cells) for u in planner.updates)
-    planner.one_at_a_time(_anything)
-    if planner.waiting or len(planner.updates) < 2 or rest > min(_FEW_NODES, exact / 4):
+    planner.exact(lambda nodes: not nodes.discrete)
+    rest = len(cells_in(nodes for nodes in planner.waiting if not nodes.discrete))
+    if rest > min(_FEW_NODES, len(cells_in(reduction.graph.nodes)) / 4):
         return None
-    return Plan(reduction, planner.updates)
+    planner.exact(lambda nodes: nodes.discrete)
+    planner.one_at_a_time(_anything)
+    return None if planner.waiting or len(planner.updates) < 2 else Plan(reduction, planner.updates)
 
 
 def make_plan(structure: Structure, method: str, options: PlanOptions) -> Plan:

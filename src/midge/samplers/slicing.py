@@ -25,7 +25,7 @@ from midge.native.random import Random
 from midge.native.routine import Int, Real, Reals, Routine
 from midge.samplers.update import Sweep, Update
 
-_MOST_STEPS, _MOST_SHRINKS = 32, 200
+_MOST_STEPS, _MOST_SHRINKS, _SLICE_EVALUATIONS = 32, 200, 6
 # Wider ranges of an ordered node are cheaper to slice. Categories have no order, so are never
 # sliced.
 _MOST_ENUMERATED = 24
@@ -139,7 +139,10 @@ def _enumerate(
     count = integer(clamp(upper - lower + 1, 0.0, real(most)))
     old = cell[0]
     top = Variable(-math.inf)
-    with loop(count) as k:
+    # The present value comes last, since it is often the one drawn and then needs no second call.
+    last = integer(clamp(old - lower, 0.0, real(count - 1)))
+    with loop(count) as turn:
+        k = select(turn + last + 1 < count, turn + last + 1, turn + last + 1 - count)
         cell[0] = lower + k
         weights[k] = _finite_or_impossible(call(conditional, frame, node))
         top.value = maximum(top.value, weights[k])
@@ -164,7 +167,9 @@ class OneAtATime(Update):
     def define(self, program: Program) -> None:
         steps, terms = dependents_by_node(self._graph, self.cells)
         with program.function("conditional") as frame:
-            give(emit_owned(frame, [*steps, *terms], frame.argument, len(self.cells)))
+            value, cycles = emit_owned(frame, [*steps, *terms], frame.argument, len(self.cells))
+            give(value)
+        self.cycles = (self._values or _SLICE_EVALUATIONS) * (cycles + 60 * len(self.cells))
         self._conditional = frame.name
 
     def emit(self, sweep: Sweep) -> None:

@@ -47,6 +47,8 @@ class Update:
 
     label: str
     cells: np.ndarray
+    #: The estimated costs of one move and of each evaluation that it reports, once emitted.
+    cycles = evaluation_cycles = 0.0
     #: Whether it learns between windows of warm-up, and which of ``REPORTS`` it fills.
     has_windows = False
     reports: tuple[str, ...] = ()
@@ -95,8 +97,8 @@ class ExactDraw(Update):
         self.label, self.cells = self.conditional.label, self.conditional.cells
 
     def emit(self, sweep: Sweep) -> None:
-        emit_order(sweep.frame, self.conditional.order)
-        emit_order(sweep.frame, schedule(affected(self.graph, self.cells)[0], self.graph.memory))
+        refresh = schedule(affected(self.graph, self.cells)[0], self.graph.memory)
+        self.cycles = sum(emit_order(sweep.frame, o) for o in (self.conditional.order, refresh))
 
 
 def draws_from(
