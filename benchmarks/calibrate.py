@@ -1,7 +1,8 @@
 """Run simulation-based calibration over every update, method and ready-made model.
 
 The exit status is 1 if a case is miscalibrated, cannot be run or misses the update that it names,
-if a planted bug goes unnoticed, or if the engine has an update or a method that no case uses.
+if a planted bug goes unnoticed, or if the engine has an update, a method or a ready-made model
+that no case uses.
 """
 
 import argparse
@@ -9,13 +10,16 @@ import re
 import sys
 from dataclasses import dataclass, field
 
-from calibration.cases import CASES, PLANTED
+from calibration import cases, ready
+from calibration.cases import PLANTED
 from calibration.ranks import departure, simulate_ranks
 from suites import Outcome, isolated, print_row, print_totals
 
+from midge.models import MODELS
 from midge.samplers.options import METHODS
 from midge.samplers.update import Update
 
+CASES = cases.CASES | ready.CASES
 #: The chance that a correct engine fails some case of a whole run.
 FALSE_ALARM = 0.02
 
@@ -61,7 +65,8 @@ def main() -> int:
     if not options.only:
         used = [outcome.used for outcome in outcomes if isinstance(outcome, Calibration)]
         methods = {case.options.get("method", "auto") for case in CASES.values()}
-        if unused := (kinds_of(Update) | METHODS.keys()).difference(methods, *used):
+        models = {name.removeprefix("ready/") for name in ready.CASES}
+        if unused := kinds_of(Update).union(METHODS, MODELS).difference(methods, models, *used):
             print(f"No case uses {', '.join(sorted(unused))}.")
     return int(bool(unused) or any(o.status not in ("passed", "caught") for o in outcomes))
 

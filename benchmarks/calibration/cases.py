@@ -27,17 +27,19 @@ _CONSTANTS = {
 }
 
 
-def _observe_y(truth: Values) -> Values:
+def observe_y(truth: Values, rng: np.random.Generator) -> Values:
     return {"y": truth["y"]}
 
 
-def _observe_censored(truth: Values) -> Values:
+def _observe_censored(truth: Values, rng: np.random.Generator) -> Values:
     return {"y": truth["y"], "t": np.where(truth["y"], np.nan, truth["t"])}
 
 
 def _case(text: str, expected: dict[str, str], thin: int = 1, **options: Any) -> Case:
     model = partial(midge.Model, f"model {{ {text} }}", _CONSTANTS, "jags")
-    return Case(model, _observe_y, expected, options, thin)
+    # These chains mix well, and by default they would run on for many more draws.
+    draws = 1000 if options.get("method") in ("gibbs", "nuts") else None
+    return Case(model, observe_y, expected, options, {"draws": draws, "thin": thin})
 
 
 NORMAL = """
@@ -88,6 +90,11 @@ MIXED = """
     for (j in 1:4) {{ u[j] ~ dnorm(0, 1 / s^2) }}
     for (k in 1:3) {{ v[k] ~ dnorm(0, tau) }}
     a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  s ~ dunif(0, 1.5)  tau ~ dgamma(3, 1)"""
+LINEAR_MIXED = MIXED.format("dnorm(eta[i], 2)")
+SLOPES = """
+    for (i in 1:8) { eta[i] <- u[other[i],1] + u[other[i],2] * x[i]  y[i] ~ dnorm(eta[i], 2) }
+    for (j in 1:3) { u[j,1:2] ~ dmnorm(mu, Omega) }
+    mu ~ dmnorm(zero, R)  Omega ~ dwish(R, 4)"""
 SERIES = """
     h[1] ~ dnorm(mu, 1 / s^2)
     for (t in 2:8) { h[t] ~ dnorm(mu + rho * (h[t-1] - mu), 1 / s^2) }
@@ -118,25 +125,40 @@ def _two_zone() -> "midge.Model":
 
 
 _CONJUGATES = {"rate": "conjugate gamma", "p": "conjugate beta", "w": "conjugate Dirichlet"}
+_JOINT = "a joint normal block"
 _AT_ONCE, _FILTERING = "enumeration, all at once", "forward filtering"
 
 CASES: dict[str, Case] = {
     "conjugate/normal": _case(
-        NORMAL, {"a": "conjugate normal", "tau": "conjugate gamma"}, method="gibbs"
+        NORMAL,
+        {"a": "conjugate normal", "b": "conjugate normal", "tau": "conjugate gamma"},
+        method="gibbs",
+        updates={"a": "exact", "b": "exact"},
     ),
+    "joint/linear_mixed": _case(LINEAR_MIXED, dict.fromkeys("abuv", _JOINT), method="gibbs"),
+    "joint/series": _case(SERIES, {"h": _JOINT}, thin=5, method="gibbs"),
+    "joint/slopes": _case(SLOPES, {"u": _JOINT}, method="gibbs"),
     "conjugate/truncated": _case(
         TRUNCATED, dict.fromkeys(["m", "tau", "p"], "conjugate"), method="gibbs"
     ),
     "conjugate/counts": _case(COUNTS, _CONJUGATES, method="gibbs"),
     "conjugate/wishart": _case(WISHART, {"Omega": "conjugate Wishart"}, method="gibbs"),
-    "integrated/gamma": _case(NORMAL, {"tau": INTEGRATED + "conjugate gamma"}),
-    "integrated/counts": _case(COUNTS, {k: INTEGRATED + v for k, v in _CONJUGATES.items()}),
-    "integrated/wishart": _case(WISHART, {"Omega": INTEGRATED + "conjugate Wishart"}),
+    "integrated/gamma": _case(NORMAL, {"tau": INTEGRATED + "conjugate gamma"}, method="nuts"),
+    "integrated/counts": _case(
+        COUNTS, {k: INTEGRATED + v for k, v in _CONJUGATES.items()}, method="nuts"
+    ),
+    "integrated/wishart": _case(
+        WISHART, {"Omega": INTEGRATED + "conjugate Wishart"}, method="nuts"
+    ),
     "integrated/mixture": _case(MIXTURE, {"z": INTEGRATED + _AT_ONCE}),
     "integrated/markov": _case(MARKOV, {"z": INTEGRATED + _FILTERING}),
     "integrated/censored": replace(
         _case(CENSORED, {"t": "through the cdf"}), observe=_observe_censored
     ),
+    "integrated/linear_mixed": _case(
+        LINEAR_MIXED, {"u": INTEGRATED + _JOINT}, updates={"s": "nuts", "tau": "nuts"}
+    ),
+    "integrated/series": _case(SERIES, {"h": INTEGRATED + _JOINT}),
     "integrated/forward": _case(FORWARD, dict.fromkeys(["new", "count"], "simulated forward")),
     "discrete/mixture": _case(MIXTURE, {"z": _AT_ONCE}, method="gibbs"),
     "discrete/markov": _case(MARKOV, {"z": _FILTERING}, method="gibbs"),
@@ -164,12 +186,16 @@ CASES: dict[str, Case] = {
         updates={"a": "nuts", "b": "slice", "tau": "exact"},
     ),
     "auto/proposals": replace(_case(BOUNDED, {"s": "fitted proposals"}), was_chosen=_proposed),
-    "auto/linear_mixed": _case(MIXED.format("dnorm(eta[i], 2)"), {}),
+    "auto/regression": _case(NORMAL, {}),
+    "auto/linear_mixed": _case(LINEAR_MIXED, {}),
+    "auto/slopes": _case(SLOPES, {}),
+    "auto/logistic_slopes": _case(
+        SLOPES.replace("dnorm(eta[i], 2)", "dbin(ilogit(eta[i]), 4)"), {}
+    ),
     "auto/logistic_mixed": _case(MIXED.format("dbin(ilogit(eta[i]), 4)"), {}),
     "auto/probit_mixed": _case(MIXED.format("dbern(phi(eta[i]))"), {}),
     "auto/poisson_mixed": _case(MIXED.format("dpois(exp(eta[i]))"), {}),
-    "auto/series": _case(SERIES, {}),
-    "auto/two_zone": Case(_two_zone, _observe_y, {"Omega": INTEGRATED}),
+    "auto/two_zone": Case(_two_zone, observe_y, {"Omega": INTEGRATED}),
     "metropolis/bounded": _case(BOUNDED, {"s": "random-walk"}, method="metropolis"),
     "metropolis/abundance": _case(
         ABUNDANCE, {"p": "random-walk"}, method="metropolis", integrate=False
@@ -181,10 +207,10 @@ CASES: dict[str, Case] = {
     "funnel/auto": _case(FUNNEL.format(1), {}),
     "funnel/faint_data": _case(FUNNEL.format("1.0E-6"), {}),
     "funnel/nuts": _case(FUNNEL.format(1), {"u": "non-centred"}, method="nuts"),
-    "funnel/gibbs": _case(FUNNEL.format(1), {"u": "conjugate normal"}, thin=10, method="gibbs"),
+    "funnel/gibbs": _case(FUNNEL.format(1), {"u": "normal"}, thin=10, method="gibbs"),
     "schools/auto": _case(SCHOOLS, {}),
     "schools/nuts": _case(SCHOOLS, {"theta": "non-centred"}, method="nuts"),
-    "schools/gibbs": _case(SCHOOLS, {"theta": "conjugate normal"}, thin=10, method="gibbs"),
+    "schools/gibbs": _case(SCHOOLS, {"theta": "normal"}, thin=10, method="gibbs"),
 }
 
 

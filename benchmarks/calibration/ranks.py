@@ -4,7 +4,7 @@ If the truth is drawn from the prior and the data from the truth, that rank is u
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,26 +25,33 @@ class Case:
     #: Makes the model, with stand-ins for the observations or without them.
     model: Callable[[], "midge.Model"]
     #: The data, from one draw of every stochastic node.
-    observe: Callable[[Values], Values]
+    observe: Callable[[Values, np.random.Generator], Values]
     #: For each node, words that the plan must use of it.
     expected: Mapping[str, str]
     #: The method and its options, as ``Model.plan`` takes them.
     options: Values = field(default_factory=dict)
-    thin: int = 1
+    #: ``draws`` and ``thin``.
+    lengths: Values = field(default_factory=dict)
+    #: The model with those data, or None if it refuses them. Leaving out data sets biases no rank.
+    refit: Callable[["midge.Model", Values], "midge.Model | None"] = midge.Model.with_data
+    #: The nodes that ``observe`` reads beside the unknowns.
+    read: tuple[str, ...] = ("y",)
+    #: The nodes to rank, where the unknowns are not identified.
+    ranked: tuple[str, ...] = ()
     #: For an update that warm-up may or may not choose: whether a fit used it. Most fits must.
     was_chosen: Callable[["midge.Posterior"], bool] = lambda posterior: True
     #: Plants a bug in the engine for the length of the case.
     bug: Callable[[], AbstractContextManager] = nullcontext
 
 
-class WrongPlanError(Exception):
-    """The case does not use the update that it is meant to test."""
+class CaseError(Exception):
+    """The case does not test what it is meant to."""
 
 
 def check_plan(plan: Any, expected: Mapping[str, str]) -> None:
     for node, words in expected.items():
         if not any(words in label and node in _names_in(nodes) for nodes, label in plan.rows):
-            raise WrongPlanError(f"{node} should have '{words}', but the plan is: {plan.rows}")
+            raise CaseError(f"{node} should have '{words}', but the plan is: {plan.rows}")
 
 
 def _names_in(description: str) -> list[str]:
@@ -60,43 +67,59 @@ def uniform_ranks(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (below + equal * rng.random(below.shape)) / len(values)
 
 
-def _quantities(model: "midge.Model", nodes: Values) -> dict[str, np.ndarray]:
+def _quantities(model: "midge.Model", nodes: Values, ranked: Sequence[str]) -> Values:
     """Every element, and the log likelihood, which exposes a sampler that ignores the data."""
     found = {}
-    for name, values in nodes.items():
+    for name in ranked or nodes:
+        values = nodes[name]
         columns = values.reshape(len(values), -1, order="F").T
         found |= zip(element_names(name, values.shape[1:]), columns, strict=True)
-    terms = [part.reshape(RANKED + 1, -1) for part in model.log_likelihood(nodes).values()]
+    unknowns = {name: nodes[name] for name in model.unknowns}
+    terms = [part.reshape(RANKED + 1, -1) for part in model.log_likelihood(unknowns).values()]
     found["log likelihood"] = np.nansum(np.hstack(terms), axis=1)
     return {name: values for name, values in found.items() if not np.isnan(values[0])}
 
 
+def _simulated(
+    case: Case, fits: int, rng: np.random.Generator
+) -> Iterator[tuple[Values, "midge.Model"]]:
+    """Truths, each with the model of its data."""
+    prior, spare, made = case.model(), 3, 0
+    names = [*prior.unknowns, *case.read, *case.ranked]
+    truths = prior.simulate(names, draws=spare * fits, seed=int(rng.integers(2**32)))
+    for draw in range(spare * fits):
+        truth = {name: values[draw] for name, values in truths.items()}
+        if model := case.refit(prior, case.observe(truth, rng)):
+            yield truth, model
+            if (made := made + 1) == fits:
+                return
+    raise CaseError(f"The model took only {made} of {spare * fits} data sets.")
+
+
 def simulate_ranks(case: Case, fits: int, seed: int) -> tuple[dict[str, np.ndarray], set[str]]:
     """The ranks of each quantity over all the fits, and the kinds of update that were used."""
-    rng, prior = np.random.default_rng(seed), case.model()
-    truths = prior.simulate(draws=fits, seed=int(rng.integers(2**32)))
+    rng = np.random.default_rng(seed)
     ranks, used, chosen = defaultdict(list), set(), 0
     with case.bug():
-        for fit in range(fits):
-            truth = {name: values[fit] for name, values in truths.items()}
-            model = prior.with_data(case.observe(truth))
+        for truth, model in _simulated(case, fits, rng):
             plan = model.plan(**case.options)
             check_plan(plan, case.expected)
             used |= {type(update).__name__ for update in plan.updates}
-            settings = {"thin": case.thin, "seed": int(rng.integers(2**32)), **case.options}
-            posterior = model.sample(threads=1, progress=False, **settings)
+            names = list(dict.fromkeys([*model.unknowns, *case.ranked]))
+            settings = {"seed": int(rng.integers(2**32)), **case.lengths, **case.options}
+            posterior = model.sample(names, threads=1, progress=False, **settings)
             chosen += case.was_chosen(posterior)
             nodes = {}
-            for name in model.unknowns:
+            for name in names:
                 draws = np.concatenate(posterior[name])
                 spread = np.linspace(0, len(draws) - 1, RANKED).astype(int)
                 nodes[name] = np.concatenate([truth[name][None], draws[spread]])
-            quantities = _quantities(model, nodes)
+            quantities = _quantities(model, nodes, case.ranked)
             found = uniform_ranks(np.column_stack(list(quantities.values())), rng)
             for name, rank in zip(quantities, found, strict=True):
                 ranks[name].append(rank)
     if chosen < fits / 2:
-        raise WrongPlanError(f"Warm-up chose the update in only {chosen} of {fits} fits.")
+        raise CaseError(f"Warm-up chose the update in only {chosen} of {fits} fits.")
     return {name: np.array(values) for name, values in ranks.items()}, used
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from calibration.cases import CASES, PLANTED
-from calibration.ranks import RANKED, WrongPlanError, departure, simulate_ranks, uniform_ranks
+from calibration.ranks import RANKED, CaseError, departure, simulate_ranks, uniform_ranks
 
 
 def ranks_among(truths, draws):
@@ -30,7 +30,7 @@ def test_a_wrong_posterior_is_caught_and_described(mean, sd, word):
 
 def test_a_case_that_misses_its_update_is_refused():
     case = replace(CASES["conjugate/normal"], expected={"a": "slice"})
-    with pytest.raises(WrongPlanError, match="a should have 'slice'"):
+    with pytest.raises(CaseError, match="a should have 'slice'"):
         simulate_ranks(case, 1, 1)
 
 
