@@ -32,7 +32,7 @@ class Case:
     options: Values = field(default_factory=dict)
     #: ``draws`` and ``thin``.
     lengths: Values = field(default_factory=dict)
-    #: The model with those data, or None if it refuses them. Leaving out data sets biases no rank.
+    #: The model with those data, or None if it refuses them.
     refit: Callable[["midge.Model", Values], "midge.Model | None"] = midge.Model.with_data
     #: The nodes that ``observe`` reads beside the unknowns.
     read: tuple[str, ...] = ("y",)
@@ -48,10 +48,11 @@ class CaseError(Exception):
     """The case does not test what it is meant to."""
 
 
-def check_plan(plan: Any, expected: Mapping[str, str]) -> None:
+def _wrong_plan(plan: Any, expected: Mapping[str, str]) -> str:
     for node, words in expected.items():
         if not any(words in label and node in _names_in(nodes) for nodes, label in plan.rows):
-            raise CaseError(f"{node} should have '{words}', but the plan is: {plan.rows}")
+            return f"{node} should have '{words}', but the plan is {plan.rows}"
+    return ""
 
 
 def _names_in(description: str) -> list[str]:
@@ -83,17 +84,24 @@ def _quantities(model: "midge.Model", nodes: Values, ranked: Sequence[str]) -> V
 def _simulated(
     case: Case, fits: int, rng: np.random.Generator
 ) -> Iterator[tuple[Values, "midge.Model"]]:
-    """Truths, each with the model of its data."""
-    prior, spare, made = case.model(), 3, 0
+    """Truths, each with the model of its data.
+
+    Data that are refused, or get another plan, are passed over. A choice that depends on the data
+    alone biases no rank.
+    """
+    prior, spare, made, last_reason = case.model(), 3, 0, ""
     names = [*prior.unknowns, *case.read, *case.ranked]
     truths = prior.simulate(names, draws=spare * fits, seed=int(rng.integers(2**32)))
     for draw in range(spare * fits):
         truth = {name: values[draw] for name, values in truths.items()}
-        if model := case.refit(prior, case.observe(truth, rng)):
+        model = case.refit(prior, case.observe(truth, rng))
+        reason = _wrong_plan(model.plan(**case.options), case.expected) if model else "refused"
+        last_reason = reason or last_reason
+        if not reason:
             yield truth, model
             if (made := made + 1) == fits:
                 return
-    raise CaseError(f"The model took only {made} of {spare * fits} data sets.")
+    raise CaseError(f"Only {made} of {spare * fits} data sets could be used: {last_reason}")
 
 
 def simulate_ranks(case: Case, fits: int, seed: int) -> tuple[dict[str, np.ndarray], set[str]]:
@@ -102,9 +110,7 @@ def simulate_ranks(case: Case, fits: int, seed: int) -> tuple[dict[str, np.ndarr
     ranks, used, chosen = defaultdict(list), set(), 0
     with case.bug():
         for truth, model in _simulated(case, fits, rng):
-            plan = model.plan(**case.options)
-            check_plan(plan, case.expected)
-            used |= {type(update).__name__ for update in plan.updates}
+            used |= {type(update).__name__ for update in model.plan(**case.options).updates}
             names = list(dict.fromkeys([*model.unknowns, *case.ranked]))
             settings = {"seed": int(rng.integers(2**32)), **case.lengths, **case.options}
             posterior = model.sample(names, threads=1, progress=False, **settings)

@@ -61,7 +61,7 @@ def _asymmetric_laplace(truth: Values, rng: np.random.Generator) -> Values:
 
 
 def _chosen_rows(truth: Values, rng: np.random.Generator) -> Values:
-    return {"y": (_ROW % 3 + 1 == truth["y"][_TABLE["trip"]]).astype(int)}
+    return {"y": (truth["y"][_TABLE["trip"]] == _ROW % 3 + 1).astype(int)}
 
 
 _ORDERED = {**_SLOPES, "first_cutpoint": "dnorm(-0.7, 4)", "gaps": "dgamma(6, 4)"}
