@@ -35,7 +35,8 @@ def test_seeds_belong_to_the_job(data_sets):
     )
     alone = fit_in_threads({"site 4": data_sets["site 4"]}, seed=5)
     assert alone.iloc[0].equals(table.iloc[4])
-    by_hand = midge.Model(MODEL, data_sets["site 4"]).sample(seed=int(alone["seed"][0]))
+    settings = {key: int(alone[key][0]) for key in ("seed", "draws")}
+    by_hand = midge.Model(MODEL, data_sets["site 4"]).sample(**settings)
     assert by_hand.summary()["mean"]["mu"] == alone["mean"][0]
     assert not set(fit_in_threads(data_sets, seed=6)["mean"]) & set(table["mean"])
 
@@ -62,6 +63,18 @@ def test_an_unreliable_job_says_why(data_sets):
     table = fit_in_threads(data_sets, draws=10)
     assert set(table["status"]) == {"unreliable"}
     assert "draws" in table["message"][0]
+
+
+def test_a_slow_job_takes_more_draws_and_a_hopeless_one_stops():
+    jobs, walk = [{"y": [1, 2]}], {"method": "metropolis", "adapt": False}
+    assert fit_in_threads(jobs)["draws"][0] == 1000
+    slow, hopeless = (fit_in_threads(jobs, **walk, scale=scale).iloc[0] for scale in (0.5, 1e-4))
+    assert (slow["status"], slow["draws"] > 1000, slow["ess_bulk"] >= 1000) == (
+        "reliable",
+        True,
+        True,
+    )
+    assert (hopeless["status"], hopeless["draws"]) == ("unreliable", 16_000)
 
 
 def test_a_rerun_skips_only_what_is_finished_and_unchanged(data_sets):

@@ -39,7 +39,8 @@ def test_one_scenario_over_many_logs(executor):
     rows = table.set_index(["parameter", "job"])
     assert list(rows["median"]["G"]) == approx([100, 200], rel=0.05)
     assert list(rows["exceedance"]["twa"]) == [0, 1]
-    alone = exposure.load("room.toml", logs[1]).fit(seed=int(table["seed"].iloc[-1]))
+    settings = {key: int(table[key].iloc[-1]) for key in ("seed", "draws")}
+    alone = exposure.load("room.toml", logs[1]).fit(**settings)
     assert alone.summary()["mean"]["G"] == rows["mean"]["G"][logs[1]]
 
     write_log(logs[1], 300)

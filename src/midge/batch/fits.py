@@ -1,7 +1,7 @@
 """A batch of one model over many data sets, and what every kind of batch asks of its jobs."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,8 @@ from midge.posterior.files import PathLike, check_outputs
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_FIRST_DRAWS, _MOST_DRAWS, _ENOUGH_ESS = 1000, 16_000, 1000
 
 
 def fit_model(
@@ -56,7 +58,8 @@ def fit_model(
     progress
         By default a bar, if stderr is a terminal. False hides it; a callable gets (done, total).
     **settings
-        The other arguments of ``Model.sample``.
+        The other arguments of ``Model.sample``. Without ``draws`` or ``ess``, each chain takes
+        1,000 draws, doubled up to 16,000 until the job is reliable with an ESS of 1,000.
 
     Returns
     -------
@@ -80,7 +83,22 @@ def _fit_model(
     data: Data, seed: int, *, source: str, dialect: Any, level: float, **settings: Any
 ) -> dict[str, Any]:
     model = midge.Model(source, data, dialect)
-    return whole(model.sample(seed=seed, **on_a_worker(settings))).as_dict(level)
+    return sample_enough(model.sample, seed, settings).as_dict(level)
+
+
+def sample_enough(
+    sample: Callable[..., Posterior], seed: int, settings: dict[str, Any]
+) -> Posterior:
+    """A batch keeps only summaries, so unless told otherwise it stops when those are good."""
+    settings = on_a_worker(settings) | {"seed": seed}
+    if settings.get("draws") is not None or settings.get("ess") is not None:
+        return whole(sample(**settings))
+    posterior = whole(sample(**settings | {"draws": _FIRST_DRAWS}))
+    while posterior.draws < _MOST_DRAWS and not posterior.resampled:
+        if posterior.verdict and not (posterior.columns()["ess_bulk"] < _ENOUGH_ESS).any():
+            break
+        whole(posterior.extend(posterior.draws))
+    return posterior
 
 
 def portable(settings: dict[str, Any]) -> dict[str, Any]:

@@ -26,6 +26,8 @@ Prepare = Callable[[], Any]
 Work = Callable[[Any, int], Mapping[str, Any]]
 
 RELIABLE, UNRELIABLE, FAILED = "reliable", "unreliable", "failed"
+#: The last columns of the table, which are the same in all the rows of a job.
+OF_THE_JOB = ("DIC", "draws", "seed", "message")
 
 
 def job_seed(seed: int, name: str) -> int:
@@ -128,6 +130,7 @@ def _attempt(work: Work, given: Any, seed: int) -> Result:
         "status": RELIABLE if verdict["reliable"] else UNRELIABLE,
         "parameters": result["parameters"],
         "DIC": result.get("DIC"),
+        "draws": result["draws"],
         "message": " ".join([*verdict["reasons"], *result["notes"]]),
     }
 
@@ -138,7 +141,7 @@ def _failure(error: BaseException) -> Result:
         message = error.message + places
     else:
         message = f"{type(error).__name__}: {error}"
-    return {"status": FAILED, "parameters": {}, "DIC": None, "message": " ".join(message.split())}
+    return {"status": FAILED, "parameters": {}, "message": " ".join(message.split())}
 
 
 def _table(results: Mapping[str, Result]) -> "pd.DataFrame":
@@ -147,11 +150,11 @@ def _table(results: Mapping[str, Result]) -> "pd.DataFrame":
     rows = [
         {"job": name, "status": result["status"], "parameter": parameter}
         | figures
-        | {key: result[key] for key in ("DIC", "seed", "message")}
+        | {key: result.get(key) for key in OF_THE_JOB}
         for name, result in results.items()
         for parameter, figures in (result["parameters"] or {"": {}}).items()
     ]
-    table, last = pd.DataFrame(rows), ["DIC", "seed", "message"]
-    numbers = [column for column in table.columns[3:] if column not in last]
-    table = table.astype(dict.fromkeys([*numbers, "DIC"], float))
-    return table[["job", "status", "parameter", *numbers, *last]]
+    table = pd.DataFrame(rows)
+    numbers = [column for column in table.columns[3:] if column not in OF_THE_JOB]
+    table = table.astype(dict.fromkeys([*numbers, "DIC"], float) | {"draws": "Int64"})
+    return table[["job", "status", "parameter", *numbers, *OF_THE_JOB]]

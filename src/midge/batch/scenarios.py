@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from midge.batch.fits import by_name, on_a_worker, portable, whole
+from midge.batch.fits import by_name, portable, sample_enough
 from midge.batch.jobs import Progress, run_jobs
 from midge.diagnostics.series import check_probability
 from midge.errors import SettingError
@@ -72,9 +72,10 @@ def _contents(scenario: "Scenario") -> list[Any]:
 def _fit_scenario(
     scenario: "Scenario", seed: int, *, level: float, **settings: Any
 ) -> dict[str, Any]:
-    run = scenario.fit if scenario.has_measurements else scenario.predict
-    outcome: Any = run(seed=seed, **on_a_worker(settings))
-    result = (whole(outcome) if scenario.has_measurements else outcome).as_dict(level)
+    if scenario.has_measurements:
+        result = sample_enough(scenario.fit, seed, settings).as_dict(level)
+    else:
+        result = scenario.predict(seed=seed, **settings).as_dict(level)
     return result | {"parameters": result.get("parameters", {}) | prediction_rows(result)}
 
 

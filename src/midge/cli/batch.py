@@ -245,6 +245,7 @@ def _run_batch(
 
 
 def _show_table(table: "pd.DataFrame", results: Results) -> int:
+    from midge.batch.jobs import OF_THE_JOB
     from midge.posterior import report, tables
     from midge.posterior.files import write_atomically
 
@@ -262,7 +263,9 @@ def _show_table(table: "pd.DataFrame", results: Results) -> int:
         if job.message
     ]
     figures = {
-        f"{row['job']}: {row['parameter']}": {key: row[key] for key in table.columns[3:-3]}
+        f"{row['job']}: {row['parameter']}": {
+            key: row[key] for key in table.columns[3 : -len(OF_THE_JOB)]
+        }
         for row in rows
         if row["parameter"]
     }

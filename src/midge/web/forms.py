@@ -67,7 +67,7 @@ class Form:
         """A number or a range, in `unit` unless it brings its own. None if the field is empty."""
         text = self[name]
         if re.search(r"(?<![\d.])[1-9]\d{0,2},\d{3}(?!\d)", text):
-            raise FieldError(name, "The comma could mark decimals or thousands. Leave it out.")
+            raise FieldError(name, "The comma could mark decimals or thousands. Write 1200 or 1.2.")
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)
         text = re.sub(r"(?<=\d) ?[-\u2013] ?(?=\d)", " to ", text)
         if not re.fullmatch(r"(?:[-+\d.eE ()]|to)+", text):
