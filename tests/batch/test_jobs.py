@@ -2,12 +2,17 @@
 
 import csv
 import os
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from batch.normal_mean import MODEL, exact_mean, fit_in_threads
 from pandas.testing import assert_frame_equal
@@ -140,6 +145,21 @@ def test_a_call_that_kills_its_worker_fails_alone():
     outcomes = dict(run_calls(calls, None, 2))
     assert "worker died" in str(outcomes.pop(2))
     assert outcomes == {n: n for n in range(9) if n != 2}
+
+
+def test_workers_end_with_a_killed_batch():
+    code = (
+        "import os, time; from midge.batch.executors import run_calls\n"
+        "for _, pid in run_calls([(1, os.getpid)], None, 1): print(pid, flush=True); time.sleep(99)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
+        worker = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+    deadline = time.monotonic() + 30
+    with suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
 
 def test_inputs_are_read_only_as_workers_need_them():

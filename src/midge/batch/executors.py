@@ -1,6 +1,8 @@
 """Run calls on an executor, a few at a time, and outlive the death of a local worker."""
 
+import os
 import signal
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import contextmanager, suppress
@@ -14,8 +16,6 @@ Call = Callable[[], Any]
 
 #: An executor does not say how many workers it has.
 _ASSUMED_WORKERS = 64
-#: Idle workers leave, so that none outlives a killed batch for long.
-_IDLE_SECONDS = 60
 _CONNECT_SECONDS = 10
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -91,7 +91,7 @@ def _processes(workers: int) -> Iterator[Executor]:
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
-        workers, timeout=_IDLE_SECONDS, initializer=_leave_ctrl_c_to_the_parent, env=_ONE_THREAD
+        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
     )
     try:
         yield pool
@@ -99,8 +99,17 @@ def _processes(workers: int) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
 
 
-def _leave_ctrl_c_to_the_parent() -> None:
+def _follow_parent(parent: int) -> None:
+    """A worker leaves Ctrl-C to its parent, and ends if its parent is killed."""
+    import psutil
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

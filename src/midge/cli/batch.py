@@ -1,18 +1,19 @@
 """``midge batch``: many fits, on this machine or a Dask cluster."""
 
 import glob
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from cyclopts import App, Group, Parameter
 
 from midge.cli import BAD_INPUT, DONE, UNRELIABLE
 from midge.cli.options import OUTPUT, SAMPLING, Output, Sampling
-from midge.cli.run import Files, Words, sample_with, split_names
+from midge.cli.run import INPUTS, Files, Inputs, sample_with
 from midge.cli.show import print_json, show
 from midge.errors import SettingError
 
@@ -44,6 +45,8 @@ class Workers:
     def executor(self) -> "AbstractContextManager[Executor | None]":
         from midge.batch import dask_executor
 
+        # Dask logs a traceback for a lost scheduler, which has a message of its own here.
+        logging.getLogger("distributed.client").disabled = True
         return nullcontext() if self.scheduler is None else dask_executor(self.scheduler)
 
 
@@ -86,15 +89,12 @@ def run(
     /,
     *data_sets: Path,
     by: str | None = None,
-    data: Files = None,
-    inits: Files = None,
-    monitor: Words = None,
-    dialect: Literal["jags", "winbugs"] | None = None,
+    given: Inputs = INPUTS,
     where: Workers = WORKERS,
     sampling: Sampling = SAMPLING,
     results: Results = RESULTS,
 ) -> int:
-    """Fit one model to each of many data sets.
+    """Fit one model to each of many data sets. Every job shares the files of --data.
 
     Parameters
     ----------
@@ -104,30 +104,16 @@ def run(
         A file for each job. A folder or a pattern such as "sites/*.csv" stands for its files.
     by
         Split one table into data sets by the values of this column.
-    data
-        Files of data that every job shares.
-    inits
-        Initial values: one file for all chains, or one for each.
-    monitor
-        The nodes to report, as a,b (default: every unobserved stochastic node).
-    dialect
-        How to read the model, where the two languages differ.
     """
     from midge import batch
-    from midge.formats import read_inits
 
-    others = [model, *(data or []), *(inits or [])]
+    others = [model, *given.files]
     files = _expand(data_sets, "*", [*others, *results.paths()])
     if by is not None and len(files) != 1:
         raise SettingError(f"--by splits one table, and {len(files)} files were given.")
-    starts = read_inits(inits)
-
-    def fit(**arguments: Any) -> "pd.DataFrame":
-        if len(starts) > 1:
-            arguments.setdefault("chains", len(starts))
-        jobs = files if by is None else batch.split_table(files[0], by)
-        arguments |= {"inits": starts or None, "monitor": split_names(monitor) or None}
-        return batch.fit_model(model, jobs, data=data, dialect=dialect, **arguments)
+    jobs = files if by is None else batch.split_table(files[0], by)
+    fit = partial(batch.fit_model, model, jobs, monitor=given.names, **given.starts())
+    fit = partial(fit, data=given.data, dialect=given.dialect)
 
     return _run_batch(fit, [*others, *files], where, sampling, results)
 
@@ -164,10 +150,7 @@ def chains(
     model: Path,
     /,
     *,
-    data: Files = None,
-    inits: Files = None,
-    monitor: Words = None,
-    dialect: Literal["jags", "winbugs"] | None = None,
+    given: Inputs = INPUTS,
     where: Workers = WORKERS,
     sampling: Sampling = SAMPLING,
     output: Output = OUTPUT,
@@ -178,25 +161,17 @@ def chains(
     ----------
     model
         The file of model text.
-    data
-        Files of data.
-    inits
-        Initial values: one file for all chains, or one for each.
-    monitor
-        The nodes to keep, as a,b (default: every unobserved stochastic node).
-    dialect
-        How to read the model, where the two languages differ.
     """
     import midge
 
-    output.check([model, *(data or []), *(inits or [])])
+    output.check([model, *given.files])
     arguments = _arguments(sampling)
-    compiled = midge.Model(model, data, dialect)
+    compiled = midge.Model(model, given.data, given.dialect)
     with where.executor() as executor:
         sample = partial(
             midge.batch.sample_chains, compiled, executor=executor, workers=where.workers
         )
-        posterior = sample_with(sample, compiled, split_names(monitor) or None, inits, arguments)
+        posterior = sample_with(sample, compiled, given, arguments)
     return show(posterior, output)
 
 

@@ -3,12 +3,12 @@
 import re
 import secrets
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from midge.cli import DONE, UNRELIABLE
 from midge.cli.options import OUTPUT, SAMPLING, Output, Sampling
@@ -28,14 +28,52 @@ _FEW_UNKNOWNS = 1000
 _PRIOR_DRAWS = 4000
 
 
+@Parameter(name="*", group=Group("Model", sort_key=0))
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """What goes with a model's text.
+
+    Parameters
+    ----------
+    data
+        Files of data: R dumps, WinBUGS lists, JSON, tables or .npz.
+    inits
+        Initial values: one file for all chains, or one for each.
+    monitor
+        The nodes to keep, as a,b (default: every unobserved stochastic node).
+    dialect
+        How to read the model, where the two languages differ.
+    """
+
+    data: Files = None
+    inits: Files = None
+    monitor: Words = None
+    dialect: Literal["jags", "winbugs"] | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [*(self.data or []), *(self.inits or [])]
+
+    @property
+    def names(self) -> list[str] | None:
+        return split_names(self.monitor) or None
+
+    def starts(self) -> dict[str, Any]:
+        """The arguments of ``Model.sample`` that --inits implies."""
+        from midge.formats import read_inits
+
+        starts = read_inits(self.inits)
+        return {"inits": starts or None} | ({"chains": len(starts)} if len(starts) > 1 else {})
+
+
+INPUTS = Inputs()
+
+
 def run(
     model: Path,
     /,
     *,
-    data: Files = None,
-    inits: Files = None,
-    monitor: Words = None,
-    dialect: Literal["jags", "winbugs"] | None = None,
+    given: Inputs = INPUTS,
     plan: bool = False,
     optimize: bool = False,
     maximum_likelihood: bool = False,
@@ -49,14 +87,6 @@ def run(
     ----------
     model
         The file of model text.
-    data
-        Files of data: R dumps, WinBUGS lists, JSON, tables or .npz.
-    inits
-        Initial values: one file for all chains, or one for each.
-    monitor
-        The nodes to keep, as a,b (default: every unobserved stochastic node).
-    dialect
-        How to read the model, where the two languages differ.
     plan
         Print how each node would be updated, and stop.
     optimize
@@ -68,7 +98,7 @@ def run(
     """
     import midge
 
-    output.check([model, *(data or []), *(inits or [])])
+    output.check([model, *given.files])
     jobs = [plan, optimize, maximum_likelihood, simulate]
     if sum(map(bool, jobs)) > 1:
         raise SettingError("Give only one of --plan, --optimize, --maximum-likelihood, --simulate.")
@@ -76,40 +106,35 @@ def run(
         raise SettingError("--criteria, --checkpoint and --resume apply only to an ordinary fit.")
     if any(jobs) and not simulate and (output.out or output.report or output.plot):
         raise SettingError("--out, --report and --plot need draws, and this command takes none.")
-    compiled, names = midge.Model(model, data, dialect), split_names(monitor) or None
+    compiled, names = midge.Model(model, given.data, given.dialect), given.names
     if plan:
         text = str(compiled.plan((sampling.method or "auto").lower(), **sampling.tuning()))
         print_json({"plan": text}) if output.json else print(text)
         return DONE
     if optimize or maximum_likelihood:
-        optimum = compiled.optimize(optimize, inits, sampling.seed or 0)
+        optimum = compiled.optimize(optimize, given.inits, sampling.seed or 0)
         return show_optimum(optimum, optimize, names, output)
     if simulate == "prior":
         return show(_simulate_prior(compiled, names, sampling), output)
     if simulate:
-        fit = sample_with(compiled.sample, compiled, None, inits, sampling.arguments(OUTPUT))
+        fit = compiled.sample(**given.starts() | sampling.arguments(OUTPUT))
         return show(_simulate_posterior(fit, names), output)
     arguments = sampling.arguments(output)
-    return show(sample_with(compiled.sample, compiled, names, inits, arguments), output)
+    return show(sample_with(compiled.sample, compiled, given, arguments), output)
 
 
 def sample_with(
     sample: Callable[..., "Posterior"],
     model: "Model",
-    shown: list[str] | None,
-    inits: list[Path] | None,
+    given: Inputs,
     arguments: dict[str, Any],
 ) -> "Posterior":
     """Call `sample` as the options --monitor and --inits ask."""
-    from midge.formats import read_inits
-
-    starts, kept = read_inits(inits), shown
-    if len(starts) > 1:
-        arguments.setdefault("chains", len(starts))
+    kept = shown = given.names
     if shown and sum(prod(model.shapes[name]) for name in model.unknowns) <= _FEW_UNKNOWNS:
         # A target ESS applies to all that is monitored, so it must meet no extras.
         kept = shown if "ess" in arguments else list(dict.fromkeys([*shown, *model.unknowns]))
-    posterior = sample(monitor=kept, inits=starts or None, **arguments)
+    posterior = sample(monitor=kept, **given.starts() | arguments)
     if kept == shown:
         return posterior
     extras = set(kept or []) - set(shown or [])

@@ -187,7 +187,7 @@ def _check_format(path: PathLike, stated: Any) -> None:
     if number > FORMAT:
         raise DataError(
             f"{path} was saved by a newer Midge, in format {number}; this version reads up to "
-            f"format {FORMAT}. Upgrade with: pip install --upgrade midge"
+            f"format {FORMAT}. Upgrade Midge to read it."
         )
 
 

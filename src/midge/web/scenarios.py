@@ -4,8 +4,6 @@ import glob
 import re
 from typing import Any
 
-import numpy as np
-
 from midge.errors import Error
 from midge.web import readings
 from midge.web.forms import FieldError, Form, in_plain_words
@@ -92,20 +90,8 @@ def of_the_questions(form: Form) -> Tables:
     tables: Tables = {"worker": worker(form.periods("on"))}
     if on := form.periods("shift_on"):
         tables["predict"] = {"source": {"on": on}, "worker": worker(on)}
-        if form["mass"]:
-            # A scenario spreads its mass over the new periods, but the rate must stay as it was.
-            longer = _minutes_on(form, "shift_on") / _minutes_on(form, "on")
-            tables["predict"]["scale"] = {"G": longer}
     tables["limits"] = {key: form.quantity(key) for key in ("twa", "stel", "ceiling")}
     return _without_blanks(tables | {"what_if": _controls(form)})
-
-
-def _minutes_on(form: Form, field: str) -> float:
-    try:
-        spans = readings.periods(form, field, readings.read(form) if form.files else None)
-    except Error as error:
-        raise in_plain_words(error.message, field, {}) from None
-    return float(np.diff(spans).sum())
 
 
 def _controls(form: Form) -> list[Tables]:
