@@ -176,6 +176,7 @@ def test_readings_out_of_range_and_faults(read):
         ("dust_ug_m3", "dust_ug_m3", "ug/m3"),
         ("CO₂_(µmol_mol⁻¹)", "CO₂", "µmol mol⁻¹"),
         ("NO", "NO", ""),
+        ("<b>near</b>", "<b>near</b>", ""),
     ],
 )
 def test_units_in_headings(read, heading, name, unit):

@@ -153,6 +153,11 @@ def test_deep_nesting_is_refused(body):
         program(f"model {{ {body} }}")
 
 
+def test_too_many_subscripts_are_refused():
+    with pytest.raises(ModelError, match="at most 32 subscripts"):
+        program(f"model {{ x[{'1,' * 69}1] <- 0 }}")
+
+
 def test_long_text_is_refused():
     with pytest.raises(ModelError, match="limit"):
         program(" " * (MAX_CHARACTERS + 1))

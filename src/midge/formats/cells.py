@@ -33,7 +33,7 @@ _TIME = re.compile(
 )
 #: What stands in place of a number in a column of measurements.
 _READING = re.compile(
-    r"[<>\u2264\u2265][^\t;|,]*(?:,[0-9][^\t;|,]*)?"
+    r"[<>\u2264\u2265][^\t;|,>]*(?:,[0-9][^\t;|,]*)?"
     r"|n\.?d\.?|b[dq]l|lo[dq]|invalid|true|false|#[a-z/0]+[!?]"
     r"|\[ ?[0-9.][-+0-9.,;e \u2013]+\]",
     re.IGNORECASE,

@@ -125,7 +125,7 @@ def read_traces(index_path: FilePath) -> dict[str, Trace]:
     traces = {}
     for element, lines in index.items():
         block = np.stack([chain[lines] for chain in chains.values()])
-        if not (np.isfinite(block[..., 0]).all() and (np.diff(block[..., 0]) > 0).all()):
+        if not ((np.abs(block[..., 0]) < 2**53).all() and (np.diff(block[..., 0]) > 0).all()):
             raise DataError(
                 f"The iterations of {element} do not increase over lines {lines.start + 1} to "
                 f"{lines.stop}, so {index_path} does not belong with the chain files beside it."

@@ -8,6 +8,7 @@ from midge.language.lexer import Token, foreign_error
 from midge.language.syntax import Call, Dialect, Expression, Name, Number
 
 MAX_DEPTH = 150
+_MOST_SUBSCRIPTS = 32
 #: Longer sums and products are regrouped, so that later passes can recurse over them.
 _LONGEST_CHAIN = 32
 
@@ -140,7 +141,10 @@ class ExpressionParser:
     def variable(self) -> Name:
         first = self.advance()
         subscripts = self.items("]") if self.token.kind == "[" else None
-        return Name(self.span_from(first), first.text, subscripts)
+        span = self.span_from(first)
+        if len(subscripts or ()) > _MOST_SUBSCRIPTS:
+            raise ModelError(f"An array has at most {_MOST_SUBSCRIPTS} subscripts.", span)
+        return Name(span, first.text, subscripts)
 
     def call(self) -> Call:
         first = self.advance()
