@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -18,6 +18,7 @@ from midge.record import Record
 from midge.samplers.mode import find_mode
 from midge.samplers.options import ImisOptions, ImportanceOptions, LaplaceOptions, SirOptions
 
+Density = Callable[[np.ndarray], np.ndarray]
 _MOST_DIMENSIONS, _MOST_NUMBERS = 200, 50_000_000
 
 
@@ -29,7 +30,8 @@ class ImportanceRun(Run):
         assert isinstance(settings.options, ImportanceOptions)
         if joint.dimension > _MOST_DIMENSIONS:
             raise SettingError(
-                f"Importance sampling cannot work in {joint.dimension:,} dimensions (the limit is {_MOST_DIMENSIONS}). Use the method auto."
+                f"Importance sampling cannot work in {joint.dimension:,} dimensions (the limit "
+                f"is {_MOST_DIMENSIONS}). Use the method auto."
             )
         self._joint, self._options = joint, settings.options
         self._is_plain = isinstance(self._options, LaplaceOptions) and not self._options.corrected
@@ -41,11 +43,11 @@ class ImportanceRun(Run):
     def _target(self) -> Target:
         joint, chains, streams = self._joint, self._settings.chains, self._settings.streams(0)
 
-        def in_parts(function: object) -> object:
+        def in_parts(function: Density) -> Density:
             def evaluate(points: np.ndarray) -> np.ndarray:
                 parts = np.array_split(points, chains)
-                function(points[:0])  # type: ignore[operator]
-                return np.concatenate(self._for_each_chain(lambda chain: function(parts[chain])))  # type: ignore[operator]
+                function(points[:0])  # compiled here, before the threads want it
+                return np.concatenate(self._for_each_chain(lambda chain: function(parts[chain])))
 
             return evaluate
 
@@ -60,7 +62,7 @@ class ImportanceRun(Run):
 
         return Target(
             joint.dimension, in_parts(joint.log_density), in_parts(joint.log_prior), draw_prior
-        )  # type: ignore[arg-type]
+        )
 
     def _batches(self) -> Iterator[Weighted]:
         target, options, stream = self._target(), self._options, self._settings.streams(3)[0]
@@ -89,14 +91,17 @@ class ImportanceRun(Run):
             self._report(int(min(sample.ess, options.target_ess)), int(options.target_ess))
             if (sample.ess >= options.target_ess and sample.is_settled) or self._is_plain:
                 return sample
-            if self.interrupted or sample.points.size > _MOST_NUMBERS:
+            # With a fixed proposal the ESS grows at most in proportion, so a miss can be foreseen.
+            at_cap = sample.ess * options.max_samples / len(sample.points)
+            hopeless = not isinstance(options, ImisOptions) and at_cap < options.target_ess / 4
+            if hopeless or self.interrupted or sample.points.size > _MOST_NUMBERS:
                 break
         if sample.ess < options.target_ess:
-            method = self._settings.method
+            name = {"sir": "SIR", "imis": "IMIS", "laplace": "Laplace"}[self._settings.method]
             self._problems.append(
-                f"{method.upper() if method != 'laplace' else 'Laplace'} stopped at {len(sample.points):,} points whose weights "
-                f"are worth {sample.ess:,.0f} draws, short of {options.target_ess:,.0f}. Use "
-                f"{'IMIS (the method imis)' if method == 'sir' else 'the method auto'}."
+                f"{name} stopped at {len(sample.points):,} points whose weights are worth "
+                f"{sample.ess:,.0f} draws: it cannot reach {options.target_ess:,.0f} within its "
+                f"cap. Use {'IMIS (the method imis)' if name == 'SIR' else 'the method auto'}."
             )
         return sample
 
@@ -134,8 +139,9 @@ class ImportanceRun(Run):
         shape = float(pareto_k(sample.log_weights)) if self._joint.dimension else 0.0
         if self._is_plain:
             record.notes.append(
-                "These draws come from the plain normal approximation, whose tails are often too light: importance "
-                f"weights would keep {sample.ess / len(sample.points):.0%} of them. Leave corrected on for the posterior itself."
+                "These draws come from the plain normal approximation, whose tails are often too "
+                f"light: importance weights would keep {sample.ess / len(sample.points):.0%} of "
+                "them. Leave corrected on for the posterior itself."
             )
             return record
         record.statistics = {

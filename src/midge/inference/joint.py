@@ -1,4 +1,4 @@
-"""The joint density of a model whose unknowns are continuous or integrated out, in native batches."""
+"""The joint density of a model whose unknowns are continuous or integrated out, in batches."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ class Joint:
             )
         if has_cut(graph) or reduction.structure.ancestry is None:
             raise SettingError(
-                f"{purpose} needs a joint density, which cut() or a cycle takes away. Use the method auto."
+                f"{purpose} needs a joint density, which cut() or a cycle takes away. "
+                "Use the method auto."
             )
         self.block = FreeBlock(graph, graph.nodes, jacobian=jacobian)
         self.dimension = self.block.dimension
@@ -81,7 +82,8 @@ class Joint:
         )
         if needed[left_out].any() or any(part.censored for part in nodes):
             raise SettingError(
-                f"{self._purpose} needs the density of the prior, which this model does not give. Use the method auto."
+                f"{self._purpose} needs the density of the prior, which this model does not give. "
+                "Use the method auto."
             )
         inward = [*reduction.graph.order, *self.block.inward]
         return Derivation(
@@ -90,7 +92,7 @@ class Joint:
 
     @cached_property
     def _outward(self) -> Derivation:
-        return self._mapping(self.block.coordinates, self.block.outward, self.block.cells)
+        return self._mapping(self.block.coordinates, self.block.outward_only, self.block.cells)
 
     @cached_property
     def _inward(self) -> Derivation:

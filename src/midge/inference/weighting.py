@@ -1,6 +1,6 @@
 """SIR, IMIS and Laplace: weighted samples of a density on the real line.
 
-Each is a generator that yields its sample after every batch, so that the caller decides when to stop.
+Each is a generator that yields its sample after every batch, until the caller stops it.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ import numpy as np
 from midge.errors import SamplingError
 from midge.samplers.mode import Mode
 from midge.samplers.options import ImisOptions, LaplaceOptions, SirOptions
+
+_PILOTS, _GOOD_PILOT = 4, 0.3
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Weighted:
         top = self.log_weights.max()
         if top == -np.inf:
             raise SamplingError(
-                "The data are impossible at every point that was drawn. Check the priors, or use the method auto."
+                "The data are impossible at every point that was drawn. Check the priors, or use "
+                "the method auto."
             )
         relative = np.exp(self.log_weights - top)
         return relative / relative.sum()
@@ -64,16 +67,20 @@ def _log_ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 
 def _accumulated(
-    batch: Callable[[int], tuple[np.ndarray, np.ndarray]], size: int, most: int
+    batch: Callable[[int], tuple[np.ndarray, np.ndarray]], size: int, most: int, target_ess: float
 ) -> Iterator[Weighted]:
-    points, log_weights = batch(min(size, most))
+    sample = Weighted(*batch(min(size, most)))
     while True:
-        yield Weighted(points, log_weights)
+        yield sample
         # Growing batches keep the total work linear in the size of the sample.
-        if not (count := min(max(size, len(points) // 2), most - len(points))):
+        held = len(sample.points)
+        growth = min(1.05 * target_ess / sample.ess - 1, 0.5)
+        if not (count := min(max(size, int(growth * held)), most - held)):
             return
-        points, log_weights = (
-            np.concatenate(pair) for pair in zip((points, log_weights), batch(count), strict=True)
+        points, log_weights = batch(count)
+        sample = Weighted(
+            np.concatenate([sample.points, points]),
+            np.concatenate([sample.log_weights, log_weights]),
         )
 
 
@@ -82,7 +89,7 @@ def sir(target: Target, options: SirOptions) -> Iterator[Weighted]:
         points = target.draw_prior(count)
         return points, _log_ratio(target.log_density(points), target.log_prior(points))
 
-    return _accumulated(batch, options.samples, options.max_samples)
+    return _accumulated(batch, options.samples, options.max_samples, options.target_ess)
 
 
 @dataclass(frozen=True)
@@ -172,6 +179,19 @@ def imis(target: Target, options: ImisOptions, stream: np.random.Generator) -> I
         )
 
 
+def _refitted(proposal: Elliptical, sample: Weighted) -> Elliptical:
+    """Moved towards the weighted moments, as far as the number of effective points warrants."""
+    weights = np.minimum(sample.weights, len(sample.points) ** -0.5 / 3)
+    weights /= weights.sum()
+    effective = 1 / (weights @ weights)
+    trust = effective / (effective + 3 * len(proposal.centre))
+    offsets = sample.points - proposal.centre
+    shift = trust * weights @ offsets
+    spread = (offsets - shift).T * weights @ (offsets - shift)
+    covariance = trust * spread + (1 - trust) * proposal.covariance
+    return Elliptical(proposal.centre + shift, covariance, proposal.df)
+
+
 def laplace(
     target: Target, mode: Mode, options: LaplaceOptions, stream: np.random.Generator
 ) -> Iterator[Weighted]:
@@ -183,6 +203,12 @@ def laplace(
         points = proposal.draw(stream, count)
         return points, _log_ratio(target.log_density(points), proposal.log_density(points))
 
-    return _accumulated(
-        batch, options.samples, options.max_samples if options.corrected else options.samples
-    )
+    if not options.corrected:
+        return _accumulated(batch, options.samples, options.samples, options.target_ess)
+    # A skewed posterior lies well to one side of its mode. Pilots find where, and are thrown away.
+    for _ in range(_PILOTS):
+        pilot = Weighted(*batch(max(options.samples // 4, 20 * target.dimension)))
+        if pilot.ess > _GOOD_PILOT * len(pilot.points):
+            break
+        proposal = _refitted(proposal, pilot)
+    return _accumulated(batch, options.samples, options.max_samples, options.target_ess)
