@@ -183,7 +183,7 @@ def prior_notes(study: Study, values: Draws, prior: Draws) -> list[str]:
         elif not 0.005 < np.median(ranks) < 0.995 and quantity.value.family != "unif":  # type: ignore[union-attr]
             notes.append(
                 f"The measurements contradict the prior of {name}: they put it near "
-                f"{np.median(values[name]):.3g}, outside 99% of {quantity.value}. Check the prior, "
+                f"{np.median(values[name]):.3g}, outside 99% of its prior. Check that, "
                 "the units and the volumes."
             )
         elif ranks.std() * np.sqrt(12) > 0.75:

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from midge import Model
 
 Draws = dict[str, np.ndarray]
+_REMEMBERED_VALUES = 10_000
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Quantity:
 
     value: float | Prior | str
     kind: Kind
+    #: Empty for a mere step towards other quantities, which is not reported.
     meaning: str
 
     @property
@@ -96,11 +99,20 @@ class Text:
         return "\n".join([*lines, "}\n"]).replace("{\n\n", "{\n")
 
     def model(self) -> "Model":
-        from midge import Model
-
         source = self.source
         used = set(re.findall(r"[A-Za-z][\w.]*", re.sub(r"#.*", "", source)))
-        return Model(source, {name: value for name, value in self.data.items() if name in used})
+        data = {name: value for name, value in self.data.items() if name in used}
+        is_small = sum(value.size for value in data.values()) <= _REMEMBERED_VALUES
+        frozen = tuple((name, value.shape, value.tobytes()) for name, value in data.items())
+        return (_model if is_small else _model.__wrapped__)(source, frozen)
+
+
+@lru_cache(maxsize=12)
+def _model(source: str, data: tuple[tuple[str, tuple[int, ...], bytes], ...]) -> "Model":
+    """Remembered, since logs with the same times and priors ask for the same curves and draws."""
+    from midge import Model
+
+    return Model(source, {name: np.frombuffer(raw).reshape(shape) for name, shape, raw in data})
 
 
 def _wrap(statement: str, indent: int) -> list[str]:

@@ -96,6 +96,10 @@ def _changed(study: Study, base: Case, section: Section, name: str) -> Case:
         room, timetables = read_room(top, runs)
         if "source" not in changes:
             timetables[0] = replace(timetables[0], on=base.timetable.on)
+        if not any("mass" in each for each in section.sections("source")):
+            # A longer task emits more: the rate is kept, rather than the mass that was used.
+            spans = {n: q for n, q in base.room.quantities.items() if n.startswith("time_on")}
+            room.quantities |= {name: spans[name] for name in spans.keys() & room.quantities.keys()}
         if room.model != base.room.model:
             raise section.error("room", "a prediction keeps the kind of room that was fitted.")
         worker = read_worker(top.section("worker"), runs[0][1].axis, timetables[0])

@@ -47,7 +47,7 @@ class Curves:
         count, size = len(values[self._inputs[0]]), max(1, _BATCH_VALUES // self._width)
         for first in range(0, count, size):
             given = {name: values[name][first : first + size] for name in self._inputs}
-            found = self._model.simulate(self._nodes.values(), given, seed=0)
+            found = self._model.simulate(self._nodes.values(), given, min(size, count - first), 0)
             yield {
                 key: found[node].reshape(len(found[node]), -1) for key, node in self._nodes.items()
             }

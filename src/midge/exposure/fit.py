@@ -26,18 +26,19 @@ if TYPE_CHECKING:
 PLOTS = ("fit", "residuals", "prediction", "rounds")
 _EFFECTIVE_DRAWS, _LONGEST = 1000, 8
 #: Unknowns of up to this many elements are kept unasked, because the DIC needs them all.
-_FEW_UNKNOWNS = 3000
+_FEW_UNKNOWNS = 1000
 #: The DIC uses as many draws as make this many terms of the likelihood, but at least 500.
 _DIC_TERMS = 20_000_000
 #: Beyond this many readings, importance sampling is tried before Markov chains.
 _LONG_LOG = 3000
 _FOR_LONG_LOGS: dict[str, Any] = {
     "method": "laplace",
-    "starts": 100,
+    "starts": 50,
     "samples": 1000,
-    "df": 12,
+    "df": 8,
     "target_ess": 1000,
-    "max_samples": 6000,
+    "max_samples": 40_000,
+    "checkpoint": None,
 }
 _SHARED_BY_METHODS = {"seed", "chains", "draws", "threads", "progress", "method", "checkpoint"}
 
@@ -61,6 +62,8 @@ def sample(scenario: "Scenario", **options: Any) -> "Fit":
         posterior = model.sample(monitor, **options | _FOR_LONG_LOGS)
         if not (posterior.verdict.reliable or posterior.record.interrupted):
             posterior = None
+        elif checkpoint := options.get("checkpoint"):
+            posterior.save(getattr(checkpoint, "path", checkpoint))
     if posterior is None:
         posterior = model.sample(monitor, **options)
     fit = Fit(posterior, scenario, options).select(shown)
@@ -132,9 +135,16 @@ class Fit(Posterior):
         return [*super().notes, *self._remarks]
 
     def dic(self, at: Mapping[str, Any] | None = None) -> DIC:
-        """The DIC of the transformed readings, plugging in the means of the error variances."""
+        """The DIC of the transformed readings, with the error variances at their means.
+
+        The quantities of autocorrelated errors are plugged in at their medians.
+        """
         means = {name: self.values[name].mean() for name in self.values if name.startswith("tau_")}
-        if self.study.errors.model == "dependent" and self.study.series:
+        if self.study.errors.model == "autocorrelated":
+            # These are so skewed that their means, taken together, can be an unlikely point.
+            noise = self.study.errors.quantities
+            plugged = {name: np.median(self.values[name]) for name in noise if name in self.values}
+        elif self.study.errors.model == "dependent" and self.study.series:
             near, far, both = (means[name] for name in TAUS)
             plugged = {"precision": np.linalg.inv([[near, both], [both, far]])}
         else:

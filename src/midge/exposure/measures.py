@@ -11,7 +11,9 @@ from midge.exposure.schedule import Times
 from midge.exposure.worker import REFERENCE_SHIFT, SHORT_TERM
 
 _MOST_POINTS, _POINTS_A_STRETCH = 4000, 48
-_DAYS, _DRAWS_OF_DAYS = 256, 1000
+_DRAWS_OF_DAYS = 1000
+#: A Korobov lattice, in as many dimensions as there are quantities that can vary: G, Q and beta.
+_DAYS, _LATTICE = 1021, (1, 791, 829)
 
 
 def on_new_days(case: Case, values: Draws, scores: np.ndarray) -> Draws:
@@ -103,8 +105,8 @@ def between_days(case: Case, values: Draws) -> Days:
     from scipy.special import ndtri
 
     values = some(values, _DRAWS_OF_DAYS)
-    # A lattice of days, the same for every draw: random ones would blur the percentile.
-    steps = np.array([1, 99, 27, 49])[: len(case.room.varying), None]
+    # An even lattice of days, the same for every draw: random ones would blur the percentile.
+    steps = np.array(_LATTICE)[: len(case.room.varying), None]
     scores = ndtri((steps * np.arange(_DAYS) % _DAYS + 0.5) / _DAYS)
     count = len(next(iter(values.values())))
     repeated = {name: np.repeat(each, _DAYS) for name, each in values.items()}

@@ -1,6 +1,6 @@
 """How readings and pump samples scatter about the true concentration, as BUGS text."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ _KEYS = {
     "independent": SENSORS,
     "dependent": ("df", "scale"),
 }
+_FOREVER = 1e12
 TAUS = ("tau_near", "tau_far", "tau_near_far")
 
 
@@ -81,21 +82,7 @@ def read_errors(
             errors.floors[zone] = sensor.optional("noise_floor", units.LEVEL) or noise_floor(
                 readings, silent[zone]
             )
-            known[f"tau_{zone}"] = section.quantity(
-                zone, units.VARIANCE, variance, default_lognormal(0.04, 2.5)
-            )
-            known[f"white_{zone}"] = section.quantity(
-                "white_share",
-                units.Kind("share", "", high=1.0),
-                "share of that variance which is white noise",
-                Prior("beta", (1.0, 1.0), high=1.0, default=True),
-            )
-            known[f"memory_{zone}"] = section.quantity(
-                "correlation_time",
-                units.DURATION,
-                "correlation time of the rest",
-                _memory_prior(readings.times),
-            )
+            known |= _drift_and_noise(section, zone, variance, readings.times)
     if errors.model == "dependent":
         errors.df = section.number(
             "df", units.Kind("df of a 2 x 2 inverse Wishart", "", low=1.0), 3.0
@@ -143,16 +130,36 @@ def _scale_matrix(value: object) -> np.ndarray:
 
 def _gaps(times: Times) -> np.ndarray:
     """Minutes to the next reading; for the last of a run, long enough to forget everything."""
-    return np.append(np.where(np.diff(times.run) == 0, np.diff(times.minutes), 1e12), 1e12)
+    return np.append(np.where(np.diff(times.run) == 0, np.diff(times.minutes), _FOREVER), _FOREVER)
 
 
-def _memory_prior(times: Times) -> Prior:
-    """Mostly between the step between readings and a third of a run."""
+def _drift_and_noise(section: Section, zone: str, meaning: str, times: Times) -> Quantities:
     gaps = _gaps(times)
-    gaps = gaps[(gaps > 0) & (gaps < 1e12)]
+    gaps = gaps[(gaps > 0) & (gaps < _FOREVER)]
     step = float(np.median(gaps)) if len(gaps) else 1.0
+    # The default correlation time lies mostly between that step and a third of a run.
     longest = max(gaps.sum() / (times.run.max() + 1) / 3, 20 * step)
-    return default_lognormal(float(np.sqrt(step * longest)), float(np.log(longest / step) / 3))
+    memory = default_lognormal(float(np.sqrt(step * longest)), float(np.log(longest / step) / 3))
+    # A drift that is forgotten within a step is white noise, so the readings could not choose.
+    memory = replace(memory, low=step)
+    even = Prior("beta", (1.0, 1.0), high=1.0, default=True)
+    share = units.Kind("share", "", high=1.0)
+    tau, white, lag = (f"{name}_{zone}" for name in ("tau", "white", "memory"))
+    if zone in section:
+        known = {tau: section.quantity(zone, units.VARIANCE, meaning)}
+    else:
+        # The readings fix the scatter over one step whatever the drift is like, which they do not
+        # do for tau. With the prior there, the posterior has no curved ridge.
+        formula = f"scatter_{zone} / (1 - (1 - {white}) * exp(-step_{zone} / {lag}))"
+        known = {
+            tau: Quantity(formula, units.VARIANCE, meaning),
+            f"scatter_{zone}": Quantity(default_lognormal(0.005, 3), units.VARIANCE, ""),
+            f"step_{zone}": Quantity(step, units.DURATION, ""),
+        }
+    return known | {
+        white: section.quantity("white_share", share, "share of that which is white noise", even),
+        lag: section.quantity("correlation_time", units.DURATION, "memory of the rest", memory),
+    }
 
 
 def _partners(near: Times, far: Times) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Predicted concentrations and exposures, and the decision that follows from them."""
 
 import secrets
+from copy import deepcopy
 from functools import cached_property
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from midge.exposure.bugs import Draws, draw
 from midge.exposure.cases import Case
 from midge.exposure.curves import Curves, band, plotting_times, some
 from midge.exposure.measures import Breathing, Days, between_days, on_new_days
+from midge.exposure.samples_decision import categories
 from midge.exposure.schedule import Times
 from midge.posterior import drawing, tables
 from midge.posterior.draws import check_count
@@ -28,8 +30,6 @@ if TYPE_CHECKING:
     from midge.exposure.scenario import Scenario
 
 DRAWS = 4000
-#: The 95th percentile over the limit at which AIHA's categories 1 to 4 begin.
-_CATEGORY_EDGES = (0.01, 0.1, 0.5, 1.0)
 _TIMES_AT_ONCE, _BAND_VALUES = 1000, 500_000
 #: The search for the ventilation spans these many air changes an hour.
 _AIR_CHANGES = (0.01, 1000.0)
@@ -74,8 +74,9 @@ class Prediction:
             case.name: case.values(room, known, self.draws, seed ^ 1)
             for case in self.questions.cases
         }
-        self._scores = np.random.default_rng([seed, 2]).standard_normal((4, self.draws))
+        self._scores = np.random.default_rng([seed, 2]).standard_normal((3, self.draws))
         self.case = self.questions.cases[0]
+        self._results: dict[float, dict[str, Any]] = {}
 
     def _day(self, case: Case, **changes: np.ndarray) -> Draws:
         return on_new_days(case, self._typical[case.name] | changes, self._scores)
@@ -196,6 +197,11 @@ class Prediction:
     def results(self, level: float = 0.95) -> dict[str, Any]:
         """The predictions alone, as JSON values."""
         check_probability("level", level)
+        if level not in self._results:
+            self._results[level] = self._find_results(level)
+        return deepcopy(self._results[level])
+
+    def _find_results(self, level: float) -> dict[str, Any]:
         times, spans = self.questions.times, np.array(self.questions.averages)
         at = self._by_zone(self.curves, times, level)
         averages = self._by_zone(self.averages, spans, level)
@@ -223,8 +229,7 @@ class Prediction:
             )
             if "twa" in self.limits:
                 ratio = self.days.p95 / self.limits["twa"]
-                counts = np.bincount(np.searchsorted(_CATEGORY_EDGES, ratio), minlength=5)
-                result["categories"] = counts / len(ratio)
+                result["categories"] = categories(ratio)
                 result["overexposure_risk"] = np.mean(ratio > 1)
         result = tables.jsonable(result)
         return result | {"conclusion": wording.conclusion(self, result, level)}

@@ -88,6 +88,15 @@ class Prior:
             return f"{median:.4g} ({low:.4g} to {high:.4g})"
         return f"{self.family}({', '.join(f'{value:.4g}' for value in self.parameters)})"
 
+    @property
+    def in_words(self) -> str:
+        """For readers who do not think in logarithms."""
+        if self.family != "lnorm" or (self.low, self.high) != (0, math.inf):
+            return str(self)
+        centre, spread = self.parameters
+        median, low, high = (math.exp(min(centre + z * spread, 700)) for z in (0, -Z975, Z975))
+        return f"{median:.3g} ({low:.3g} to {high:.3g})".replace("e+0", "e")
+
     def statements(self, name: str) -> tuple[list[str], dict[str, float]]:
         """The BUGS statements that define ``name``, and the data that they read."""
         skewed = self.family == "skewed"
@@ -103,8 +112,9 @@ class Prior:
         distribution = family.bugs.format(**names)
         if self.family == "invgamma":
             return [f"{name}.inverse ~ {distribution}", f"{name} <- 1 / {name}.inverse"], data
-        low = f"{self.low:g}" if self.low > family.support[0] else ""
-        high = f"{self.high:g}" if self.high < family.support[1] else ""
+        low = f"{name}.lower" if self.low > family.support[0] else ""
+        high = f"{name}.upper" if self.high < family.support[1] else ""
+        data |= {f"{name}.lower": self.low, f"{name}.upper": self.high}
         truncation = f" T({low},{high})" if (low or high) and self.family != "unif" else ""
         return [f"{name} ~ {distribution}{truncation}"], data
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from base64 import b64encode
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -153,7 +154,7 @@ def _quantities(prediction: "Prediction", result: dict[str, Any], level: float) 
     rows = [["", "meaning", "unit", "assumed", "fitted"]]
     for name, each in (study.room.quantities | sensors).items():
         if isinstance(each.value, Prior):
-            assumed = f"{each.value}{', by default' * each.is_default}"
+            assumed = f"{each.value.in_words}{', by default' * each.is_default}"
         else:
             assumed = each.value if isinstance(each.value, str) else f"{each.value:.6g}"
         fitted = result.get("parameters", {}).get(name)
@@ -165,11 +166,13 @@ def _quantities(prediction: "Prediction", result: dict[str, Any], level: float) 
 def _command(prediction: "Prediction") -> str:
     """Python that gives the same draws."""
     fit = prediction.fit
-    options = {"seed": prediction.seed, "draws": prediction.draws}
+    options: dict[str, Any] = {"seed": prediction.seed, "draws": prediction.draws}
     if fit:
         ignored = ("progress", "threads", "checkpoint")
         options = {key: value for key, value in fit.options.items() if key not in ignored}
         options["seed"] = fit.record.seed or 0
+        if isinstance(options.get("inits"), os.PathLike):
+            options["inits"] = os.fspath(options["inits"])
     arguments = ", ".join(
         f"{key}={json.loads(archive.to_json(value))!r}" for key, value in options.items()
     )

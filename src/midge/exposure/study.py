@@ -50,7 +50,9 @@ class Study:
     @property
     def reported(self) -> list[str]:
         """The nodes that a fit shows."""
-        names = [name for name, each in self.quantities.items() if not each.is_fixed]
+        names = [
+            name for name, each in self.quantities.items() if each.meaning and not each.is_fixed
+        ]
         return [*names, *(f"{name}.day" for name in self.room.varying)]
 
     def text(self) -> Text:
