@@ -25,7 +25,8 @@ class RandomWalk(BlockUpdate):
     def __init__(self, block: FreeBlock, alone: bool) -> None:
         if block.dimension > _MOST_DIMENSIONS:
             raise SettingError(
-                f"A random walk cannot explore {block.dimension:,} dimensions (the limit is {_MOST_DIMENSIONS:,}). Use the method auto."
+                f"A random walk cannot explore {block.dimension:,} dimensions (the limit is "
+                f"{_MOST_DIMENSIONS:,}). Use the method auto."
             )
         super().__init__(block, alone, traced=1000)
         self._settings = Scratch(new_settings(block.dimension), persistent=True)
