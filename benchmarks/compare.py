@@ -46,7 +46,7 @@ def command_line() -> argparse.ArgumentParser:
     add("--midge-only", dest="run", action="store_const", const=["midge"], help="--run midge")
     add("--out", type=Path, default=BUILD / "comparison", help="the stem of the .json, .md, .png")
     add("--cache", type=Path, default=BUILD / "stan", help="where compiled Stan programs are kept")
-    add("--budget", type=float, default=4, help="CPU seconds for each variant of a rival")
+    add("--budget", type=float, default=5, help="CPU seconds for each variant of a rival")
     add("--limit", type=float, default=120, help="seconds for Midge on each model")
     add("--seed", type=int, default=1)
     add("--method", default="auto")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from suite import Problem
 
+from midge import Model
 from midge.formats import read_data, read_inits
 from midge.script import read_script
 
@@ -22,5 +23,12 @@ def classic_problem(script: Path) -> Problem:
         return [script.with_name(name) for name in arguments(verb)]
 
     scored = [name.replace(" ", "") for name in arguments("monitor") if name != "deviance"]
-    inits = [dict(start) for path in files("parameters in") for start in read_inits(path)]
-    return Problem(files("model in")[0], dict(read_data(files("data in"))), scored, inits)
+    text, data = files("model in")[0], dict(read_data(files("data in")))
+    # One script gives a starting value to a computed node, which JAGS and Midge both refuse.
+    unknowns = Model(text, data, dialect="jags").unknowns
+    inits = [
+        {name: start[name] for name in unknowns if name in start}
+        for path in files("parameters in")
+        for start in read_inits(path)
+    ]
+    return Problem(text, data, scored, inits)

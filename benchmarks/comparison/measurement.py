@@ -1,7 +1,7 @@
 """The measure of a sampler, and how far two samplers' posteriors are apart."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,8 @@ class Measurement(Outcome):
     #: CPU seconds before that.
     compile: float = 0.0
     estimates: dict[str, Estimate] = field(default_factory=dict)
+    #: Elements that a slower variant of the sampler estimated better.
+    second_opinions: dict[str, Estimate] = field(default_factory=dict)
 
     @property
     def slowest(self) -> str:
@@ -62,7 +64,14 @@ class RivalError(Exception):
 def best(variants: Sequence[Measurement]) -> Measurement:
     """The most efficient, or the first failure if none finished."""
     done = [variant for variant in variants if variant.status == "done"]
-    return max(done, key=lambda variant: variant.efficiency, default=variants[0])
+    fastest = max(done, key=lambda variant: variant.efficiency, default=variants[0])
+    better = {
+        name: other
+        for variant in done
+        for name, other in variant.estimates.items()
+        if other.ess > max(fastest.estimates.get(name, other).ess, USABLE_ESS)
+    }
+    return replace(fastest, second_opinions=better)
 
 
 def elements(nodes: Mapping[str, np.ndarray]) -> Draws:
@@ -117,6 +126,16 @@ def pool(runs: Sequence[Measurement]) -> Measurement:
     )
 
 
+def _gap(name: str, a: Estimate, b: Estimate) -> tuple[float, str]:
+    return max(
+        (float(abs(x - y) / error), f"{what} of {name} {x:.4g} against {y:.4g}")
+        for what, x, y, error in (
+            ("mean", a.mean, b.mean, np.hypot(a.mean_error, b.mean_error)),
+            ("sd", a.sd, b.sd, np.hypot(a.sd_error, b.sd_error)),
+        )
+    )
+
+
 def distance(ours: Measurement, theirs: Measurement) -> tuple[float, str]:
     """The largest gap in a mean or sd, in Monte Carlo standard errors, and where it is."""
     gaps = []
@@ -132,9 +151,5 @@ def distance(ours: Measurement, theirs: Measurement) -> tuple[float, str]:
             )
             gaps.append((0.0 if rare else np.inf, f"{name} varies in only one"))
             continue
-        for what, x, y, error in (
-            ("mean", a.mean, b.mean, np.hypot(a.mean_error, b.mean_error)),
-            ("sd", a.sd, b.sd, np.hypot(a.sd_error, b.sd_error)),
-        ):
-            gaps.append((float(abs(x - y) / error), f"{what} of {name} {x:.4g} against {y:.4g}"))
+        gaps.append(min(_gap(name, a, other) for other in (b, theirs.second_opinions.get(name, b))))
     return max(gaps)

@@ -63,6 +63,7 @@ def load(path: Path) -> dict[str, Row]:
     rows = {name: Row(**row) for name, row in json.loads(path.read_text()).items()}
     for row in rows.values():
         for sampler, saved in row.samplers.items():
-            estimates = {name: Estimate(*values) for name, values in saved["estimates"].items()}
-            row.samplers[sampler] = Measurement(**saved | {"estimates": estimates})
+            result = row.samplers[sampler] = Measurement(**saved)
+            for estimates in (result.estimates, result.second_opinions):
+                estimates.update({name: Estimate(*values) for name, values in estimates.items()})
     return rows

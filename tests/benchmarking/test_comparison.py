@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from comparison import report, results
-from comparison.measurement import Measurement, estimate
+from comparison.measurement import Measurement, best, estimate
 from suite import CASES
 
 
@@ -25,6 +25,13 @@ def test_posteriors_are_compared_in_mean_and_spread(rival, verdict):
     row = results.Row("suite", 0, {"midge": measured(1), "jags": measured(2, **rival)})
     assert row.agreement()[0] == verdict
     assert row.is_failure == (verdict == "DISAGREE")
+
+
+@pytest.mark.parametrize(("draws", "verdict"), [(2000, "agree"), (30, "DISAGREE")])
+def test_only_a_more_precise_variant_overrules_the_fastest(draws, verdict):
+    jags = best([measured(2, mean=0.2), measured(3, draws=draws, cpu=100)])
+    assert jags.cpu == 1
+    assert results.Row("suite", 0, {"midge": measured(1), "jags": jags}).agreement()[0] == verdict
 
 
 def test_the_ratio_is_to_the_better_rival_and_survives_saving(tmp_path):
