@@ -13,7 +13,7 @@ from midge.inference.optimization import Optimum
 from midge.model import Model
 from midge.models import responses, segments
 from midge.models.columns import Categories, Columns
-from midge.models.factors import Factor
+from midge.models.factors import Factor, quoted
 from midge.models.formula import columns_of, split_formula
 from midge.models.priors import Given, Priors, check_number, figure, normal_centre
 from midge.models.ready import Fit, Prediction, ReadyModel
@@ -195,6 +195,8 @@ class ChangePoints(ReadyModel):
             return []
         recipe.data["time"] = self.times
         recipe.shown.append("change_time")
+        if self.changes == 1:
+            return ["change_time <- time[change]"]
         return loop("j", "1:m", ["change_time[j] <- time[change[j]]"])
 
     # The summed form has no likelihood or prior of its own, so the plain one answers for them.
@@ -241,11 +243,6 @@ class ChangePoints(ReadyModel):
         logs = self.log_evidences
         columns = {"log_evidence": logs, "probability": np.exp(logs - np.logaddexp.reduce(logs))}
         return pd.DataFrame(columns).rename_axis("changes")
-
-    def _settings(self, given: dict[str, Any]) -> dict[str, Any]:
-        if self.is_summed and self.changes and given.get("draws") is None:
-            return given | {"draws": 5000}
-        return given
 
     def remarks(self, fit: Fit) -> list[str]:
         assert isinstance(fit, ChangeFit)
@@ -295,9 +292,9 @@ class ChangePoints(ReadyModel):
 
 def _evident_formula(table: Columns) -> str:
     """One column, or two of which only the first keeps rising."""
-    names = [Factor.column(name).label for name in table.names if name]
-    if len(table.names) == len(names) == 2:
-        values = [table.value(name) for name in table.names]
+    names = [quoted(name) for name in table.names if name]
+    if len(names) == 2:
+        values = [table.value(name) for name in table.names if name]
         rising = [isinstance(v, Categories) or bool((np.diff(v) > 0).all()) for v in values]
         if rising == [True, False]:
             return f"{names[1]} ~ {names[0]}"

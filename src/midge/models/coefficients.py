@@ -1,11 +1,12 @@
 """The priors of a regression's coefficients, scaled to the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from midge.formats import element_names
+from midge.models.columns import listed
 from midge.models.formula import INTERCEPT
 from midge.models.priors import Prior, Priors, centre_figure, figure
 from midge.models.recipe import Recipe, comment, loop
@@ -14,7 +15,7 @@ from midge.models.recipe import Recipe, comment, loop
 _WIDTH = 2.5
 
 
-@dataclass(frozen=True)
+@dataclass
 class Coefficients:
     labels: Sequence[str]
     has_intercept: bool
@@ -24,6 +25,8 @@ class Coefficients:
     #: The centre and the spread of the linear predictor.
     centre: float
     spread: float
+    #: The places of those that have the default prior about 0.
+    _shrunk: list[int] = field(default_factory=list)
 
     @property
     def prior_sds(self) -> np.ndarray:
@@ -57,6 +60,7 @@ class Coefficients:
                 sharing.setdefault(prior, []).append(j)
         if None in sharing:
             recipe.data["prior_sd"] = self.prior_sds
+            self._shrunk = [j - 1 for j in sharing[None]]
         for prior, places in sharing.items():
             chosen = prior or Prior("dnorm", ("0", "1 / prior_sd[j]^2"))
             lines += loop("j", places, [chosen.statement(f"coefficients[j{k}]")])
@@ -68,6 +72,17 @@ class Coefficients:
             for j, (label, sd) in enumerate(zip(labels, self.prior_sds, strict=True), 1)
         ]
         return ["", *legend, *(loop("k", "1:(K - 1)", lines) if k else lines)]
+
+    def remarks(self, draws: np.ndarray) -> list[str]:
+        """A note if a default prior moves an estimate by over half its posterior sd."""
+        draws = draws.reshape(len(draws), len(self.labels), -1)
+        pulls = np.abs(draws.mean(axis=0) * draws.std(axis=0)).max(axis=1) / self.prior_sds**2
+        if not (pulled := [self.labels[j] for j in self._shrunk if pulls[j] > 0.5]):
+            return []
+        return [
+            f"The effect of {listed(pulled)} is so strong that the default prior draws it "
+            "noticeably toward 0. If such effects are plausible, give a wider prior."
+        ]
 
     def _intercept(self, recipe: Recipe, k: str) -> list[str]:
         centre, lines = centre_figure(self.centre, self.spread), []

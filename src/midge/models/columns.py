@@ -100,7 +100,8 @@ class Columns:
             series = source.iloc[:, index]
             if series.dtype == "category":
                 levels = [level_name(level) for level in series.cat.categories]
-                return Categories(series.cat.codes.to_numpy(int)[self.rows], levels, True)
+                is_ordered = series.cat.ordered or series.cat.categories.dtype.kind in "iuf"
+                return Categories(series.cat.codes.to_numpy(int)[self.rows], levels, is_ordered)
             if series.dtype.kind in "biuf" and not as_categories:
                 return series.to_numpy(float, na_value=np.nan)[self.rows]
             blanks = series.isna()
@@ -108,6 +109,9 @@ class Columns:
             rows = [[cell] for cell in cells]
             lines = list(range(1, len(rows) + 1))
             source, index = Table(self.name, [name], rows, lines, [""], [], [], ","), 0
+        texts = [None if cell.lower() in _NO_CATEGORY else cell for cell in cells]
+        if as_categories and any(text and text.lower() in MISSING for text in texts):
+            return Categories.of([texts[row] for row in self.rows])
         try:
             numbers = source.numbers(index)
         except DataError:
@@ -117,8 +121,7 @@ class Columns:
                 "missing"
             ):
                 raise
-            chosen = (cells[row] for row in self.rows)
-            return Categories.of([None if c.lower() in _NO_CATEGORY else c for c in chosen])
+            return Categories.of([texts[row] for row in self.rows])
         if not as_categories:
             return numbers[self.rows]
         # Long identifiers have more digits than a float.

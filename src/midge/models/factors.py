@@ -127,7 +127,25 @@ class Factor:
     @property
     def label_columns(self) -> list[str]:
         """The columns that are read as categories whatever they hold."""
-        return list(self.columns.values()) if self.function in _CATEGORICAL else []
+        names = []
+        for part in ast.walk(self.tree):
+            match part:
+                case ast.Compare(ast.Name(name), _, [ast.Constant(str())]):
+                    names.append(name)
+                case ast.Call(ast.Name("factor" | "C"), [ast.Name(name), *_]):
+                    names.append(name)
+        return [self.columns[name] for name in names if name in self.columns]
+
+    def categories(self, table: Columns) -> Categories:
+        """Its values as categories, even if they are numbers."""
+        if not self.function:
+            return table.categories(*self.columns.values())
+        value = self(table)
+        if isinstance(value, Categories):
+            return value
+        if value.ndim > 1:
+            raise self._misuse("Groups must be given by one column.")
+        return Categories.of(value.tolist())
 
     def __call__(self, table: Columns) -> np.ndarray | Categories:
         """Categories, or finite numbers as (row,) or (row, column)."""

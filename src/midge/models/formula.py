@@ -84,10 +84,9 @@ class Terms:
 
         frame, blocks, widths = pd.DataFrame(index=range(len(table))), {}, {}
         for key, factor in self.factors.items():
-            value = factor(table)
-            if key in self.levels or (self._spec is None and isinstance(value, Categories)):
-                if not isinstance(value, Categories):
-                    value = table.categories(next(iter(factor.columns.values())))
+            # New rows may happen to hold only those levels that look like numbers.
+            value = factor.categories(table) if key in self.levels else factor(table)
+            if isinstance(value, Categories) and (key in self.levels or self._spec is None):
                 codes = self._codes(key, value, table)
                 widths[key] = len(self.levels[key])
                 frame[key] = pd.Categorical(codes, range(widths[key]))
@@ -156,13 +155,7 @@ class Grouping:
         return ":".join(factor.label for factor in self.by)
 
     def groups(self, table: Columns) -> Categories:
-        parts = [
-            factor(table) if factor.function else table.categories(*factor.columns.values())
-            for factor in self.by
-        ]
-        found = [
-            p if isinstance(p, Categories) else Categories.of(p.ravel().tolist()) for p in parts
-        ]
+        found = [factor.categories(table) for factor in self.by]
         keys, codes = np.unique([part.codes for part in found], axis=1, return_inverse=True)
         names = [[part.levels[k] for k in row] for part, row in zip(found, keys, strict=True)]
         return Categories(codes.ravel(), [":".join(name) for name in zip(*names, strict=True)])

@@ -60,7 +60,8 @@ def unbounded(contrasts: np.ndarray) -> np.ndarray:
         while np.logaddexp(0, -margins - moves).sum() > loss:
             moves /= 2
         margins += moves
-    return np.abs(step) > (1e-3 * np.abs(step).max() if moves.max() > 0.5 else np.inf)
+    sizes = np.abs(step)
+    return np.asarray(sizes > (1e-3 * sizes.max() if moves.max() > 0.5 else np.inf))
 
 
 def separated(
@@ -87,4 +88,4 @@ def separated(
     rows, rival = np.nonzero(y[:, None] != np.arange(1, categories + 1))
     signs = np.eye(categories)[y[rows].astype(int) - 1] - np.eye(categories)[rival]
     contrasts = (signs[:, 1:, None] * matrix[rows, None, :]).reshape(len(rows), -1)
-    return unbounded(contrasts).reshape(-1, width).any(axis=0)
+    return unbounded(contrasts).reshape(-1, width).sum(axis=0) > 0

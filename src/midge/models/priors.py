@@ -111,7 +111,7 @@ def _parse(name: str, given: object) -> Prior:
     if match[1] not in (*DISTRIBUTIONS, "dlkj"):
         raise SettingError(
             f"The prior of {name}: BUGS has no distribution {match[1]}."
-            f"{suggest('d' + match[1].lower(), DISTRIBUTIONS) or suggest(match[1], DISTRIBUTIONS)} "
+            f"{suggest('D' + match[1].removeprefix('d'), DISTRIBUTIONS)} "
             "Note that dnorm takes a precision, which is 1 / sd^2."
         )
     return Prior(match[1], tuple(filter(None, map(str.strip, match[2].split(",")))), match[3] or "")

@@ -18,6 +18,7 @@ from midge.posterior.draws import Names, check_count
 from midge.posterior.elements import Elements
 from midge.posterior.files import PathLike
 from midge.posterior.protocols import Values
+from midge.samplers.options import check, whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -146,6 +147,7 @@ class Fit(Posterior):
         if table is None or (isinstance(names, list) and all(n in self._nodes for n in names)):
             return super().predict(table, draws, seed)  # type: ignore[return-value]
         check_count("draws", draws)
+        check("seed", seed or 0, whole_number(0, 2**63))
         return self.model.predict(self, table, draws, seed)
 
     @property

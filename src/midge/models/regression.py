@@ -48,6 +48,7 @@ class Regression(ReadyModel):
     ) -> None:
         """``number_columns`` and ``label_columns`` are needed beside those of the formula."""
         self.link, self._options = link or family.links[0], options
+        self._is_separated = False
         self._required = required = [*number_columns, *label_columns]
         if self.link not in family.links:
             raise SettingError(f"link must be one of {', '.join(family.links)}, not {link!r}.")
@@ -124,9 +125,10 @@ class Regression(ReadyModel):
         matrix = recipe.data.get("X", np.empty((len(y), 0)))
         offset = recipe.data.get("offset", np.zeros(len(y)))
         centre, spread = LINKS[self.link].location(y, offset)
+        spread /= self.response.measured
         residual_sd = self._residual_sd(matrix, y - offset) if family.scale else 0.0
         has_intercept = self.formula.fixed.has_intercept and not self._absorbs_intercept
-        coefficients = Coefficients(
+        self._coefficients = coefficients = Coefficients(
             names, has_intercept, matrix.mean(axis=0), self._spreads(matrix), centre, spread
         )
         levels = self.response.levels
@@ -145,8 +147,6 @@ class Regression(ReadyModel):
             )
             self._is_separated = True
         return [*lines, *self._write_parameters(recipe, priors, residual_sd)]
-
-    _is_separated = False
 
     def _spreads(self, matrix: np.ndarray) -> np.ndarray:
         if self._absorbs_intercept:
@@ -202,11 +202,11 @@ class Regression(ReadyModel):
     # Sampling, and what follows it
 
     def _settings(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Few groups give a funnel, and separation a cliff: both need short steps and long runs."""
+        """Few groups give a funnel, and separation a cliff: both need short steps."""
         method = given.get("method", "auto")
         if not (self.effects or self._is_separated) or method not in ("auto", "nuts"):
             return given
-        return {"target_acceptance": 0.95, **given, "draws": given.get("draws") or 2500}
+        return {"target_acceptance": 0.95, **given}
 
     def _new_rows(self, table: Any, draws: int) -> Columns:
         rows, formula = Columns(table), self.formula
@@ -261,11 +261,14 @@ class Regression(ReadyModel):
         return is_smooth and len(columns_of(formula.predictors)) == 1
 
     def remarks(self, fit: Fit) -> list[str]:
-        if self.family is not FAMILIES["poisson"]:
-            return []
-        rows, predicted = self.fitted_sample(fit)
-        advice = "Use the negative binomial model."
-        return overdispersion(self.response.y[rows], predicted["mean"].mean(axis=0), advice)
+        notes = []
+        if self.coefficient_names and not self._is_separated and fit.holds(["coefficients"]):
+            notes += self._coefficients.remarks(fit.pooled(["coefficients"], 4000)["coefficients"])
+        if self.family is FAMILIES["poisson"]:
+            rows, predicted = self.fitted_sample(fit)
+            means, advice = predicted["mean"].mean(axis=0), "Use the negative binomial model."
+            notes += overdispersion(self.response.y[rows], means, advice)
+        return notes
 
     def figure(self, fit: Fit, level: float) -> "Figure":
         from midge.models import figures

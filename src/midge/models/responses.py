@@ -22,6 +22,8 @@ class Response:
     #: Further data, by node name.
     data: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    #: The share of the values that are not censored. The fewer, the more of the spread is unseen.
+    measured: float = 1.0
 
 
 def column(factor: Factor, table: Columns) -> np.ndarray:
@@ -130,7 +132,9 @@ def limits(factor: Factor, table: Columns, options: Options) -> Response:
         "most": np.where(below, lower, np.inf),
     }
     note = f"Of {len(y):,} values, {below.sum():,} are censored below and {above.sum():,} above."
-    return Response(np.clip(y, lower, upper), data=data, notes=[note])
+    return Response(
+        np.clip(y, lower, upper), data=data, notes=[note], measured=1 - np.mean(below | above)
+    )
 
 
 def _limit(side: str, given: Any, table: Columns, none: float) -> np.ndarray:

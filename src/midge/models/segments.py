@@ -97,7 +97,8 @@ def summed(family: Segments, changes: int) -> tuple[list[str], list[str]]:
         "# ways[j, e] is the log likelihood of y[1:e], summed over its splits into j segments.",
         *loop("e", "1:n", evidence("ways[1, e] <- ", "1", "0", "e")),
     ]
-    model = ["change[m] ~ dcat(chance[1:(n - 1)])"]
+    first, last = ("change[1]", "change[m]") if changes > 1 else ("change", "change")
+    model = [f"{last} ~ dcat(chance[1:(n - 1)])"]
     if changes > 1:
         split, impossible = "split[t, e, j - 1]", "split[t, e, j - 1] <- -1.0E300"
         ending = [
@@ -125,9 +126,9 @@ def summed(family: Segments, changes: int) -> tuple[list[str], list[str]]:
     ]
     between = _parameters(family, "j", "change[j - 1]", "change[j]")
     model += [
-        *_parameters(family, "1", "0", "change[1]"),
+        *_parameters(family, "1", "0", first),
         *(loop("j", "2:m", between) if changes > 1 else []),
-        *_parameters(family, "m + 1", "change[m]", "n"),
+        *_parameters(family, "m + 1", last, "n"),
     ]
     return data, model
 
@@ -195,7 +196,7 @@ def plain(family: Segments, changes: int | None, priors: Sequence[str]) -> list[
             *_carried(family),
         ]
     if changes == 1:
-        row, places = "1 + (t > change[1])", ["change[1] ~ dcat(rep(1, n - 1))"]
+        row, places = "1 + (t > change)", ["change ~ dcat(rep(1, n - 1))"]
     else:
         room = "n - 1 - t"
         weight = [

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -87,7 +87,7 @@ class Sampler:
         compile: bool = True,
     ) -> None:
         self._sweep, self._start, self._compile = getattr(sweep, "py_func", sweep), start, compile
-        given = {} if data is None else dict(data)
+        self.data = given = {} if data is None else dict(data)
         names = argument_names(self._sweep, given, 2)
         later = list(inspect.signature(self._sweep).parameters.values())[2:]
         self.arguments = tuple(
@@ -104,10 +104,11 @@ class Sampler:
     def source(self) -> str:
         return source_of(self._sweep)
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("log_likelihood", "simulate", "joint", "start", "data"):
-            raise SettingError("This needs the model's density, which a sampler does not state.")
-        raise AttributeError(name)
+    def _lacks_density(self, *_: Any, **__: Any) -> NoReturn:
+        raise SettingError("This needs the model's density, which a sampler does not state.")
+
+    # What a posterior asks of its model, for criteria and predictions.
+    log_likelihood = simulate = joint = _lacks_density
 
     def _starts(self, streams: Sequence[np.random.Generator]) -> list[dict[str, np.ndarray]]:
         start: Any = self._start
