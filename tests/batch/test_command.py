@@ -31,6 +31,9 @@ def test_json_and_text(command):
     result = command("run model.bug a.csv b.csv --json")
     assert (result["jobs"], result["reliable"]) == (2, 2)
     assert [row["mean"] for row in result["rows"]] == pytest.approx([1.5, 3.75], abs=0.03)
+    rows = command("run model.bug a.csv --dic --json")["rows"]
+    assert [row["parameter"] for row in rows] == ["mu", "pD", "DIC"]
+    assert rows[1]["mean"] == pytest.approx(3 / 4, abs=0.1)
     assert "b.csv: mu" in command("run model.bug *.csv")
 
 

@@ -29,6 +29,7 @@ def fit_model(
     dialect: str | None = None,
     seed: int = 0,
     level: float = 0.95,
+    dic: bool = False,
     out: PathLike | None = None,
     executor: Executor | None = None,
     workers: int | None = None,
@@ -49,6 +50,8 @@ def fit_model(
         A job's own seed follows from this and its name alone.
     level
         The probability between the two outer quantiles.
+    dic
+        Add rows for the pD and DIC of each job.
     out
         A CSV file for the table. Finished jobs are kept beside it, and a rerun skips them.
     executor
@@ -71,7 +74,9 @@ def fit_model(
     named, shared = by_name(data_sets, out), read_data(data)
     source = read_text(model) if isinstance(model, os.PathLike) else model
     jobs = {name: partial(_read_set, shared, given) for name, given in named.items()}
-    work = partial(_fit_model, source=source, dialect=dialect, level=level, **portable(settings))
+    work = partial(
+        _fit_model, source=source, dialect=dialect, level=level, dic=dic, **portable(settings)
+    )
     return run_jobs(jobs, work, seed, out, executor, workers, progress)
 
 
@@ -80,17 +85,22 @@ def _read_set(shared: Data, given: Any) -> Data:
 
 
 def _fit_model(
-    data: Data, seed: int, *, source: str, dialect: Any, level: float, **settings: Any
+    data: Data, seed: int, *, source: str, dialect: Any, **settings: Any
 ) -> dict[str, Any]:
     model = midge.Model(source, data, dialect)
-    return sample_enough(model.sample, seed, settings).as_dict(level)
+    return summarise(model.sample, seed, **settings)
 
 
-def sample_enough(
-    sample: Callable[..., Posterior], seed: int, settings: dict[str, Any]
-) -> Posterior:
+def summarise(
+    sample: Callable[..., Posterior], seed: int, level: float, dic: bool, **settings: Any
+) -> dict[str, Any]:
+    posterior = _sample_enough(sample, on_a_worker(settings) | {"seed": seed})
+    posterior.shows_dic = dic
+    return posterior.as_dict(level)
+
+
+def _sample_enough(sample: Callable[..., Posterior], settings: dict[str, Any]) -> Posterior:
     """A batch keeps only summaries, so unless told otherwise it stops when those are good."""
-    settings = on_a_worker(settings) | {"seed": seed}
     if settings.get("draws") is not None or settings.get("ess") is not None:
         return whole(sample(**settings))
     posterior = whole(sample(**settings | {"draws": _FIRST_DRAWS}))

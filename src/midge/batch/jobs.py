@@ -27,7 +27,7 @@ Work = Callable[[Any, int], Mapping[str, Any]]
 
 RELIABLE, UNRELIABLE, FAILED = "reliable", "unreliable", "failed"
 #: The last columns of the table, which are the same in all the rows of a job.
-OF_THE_JOB = ("DIC", "draws", "seed", "message")
+OF_THE_JOB = ("draws", "seed", "message")
 
 
 def job_seed(seed: int, name: str) -> int:
@@ -128,8 +128,8 @@ def _attempt(work: Work, given: Any, seed: int) -> Result:
     verdict = result["verdict"]
     return {
         "status": RELIABLE if verdict["reliable"] else UNRELIABLE,
-        "parameters": result["parameters"],
-        "DIC": result.get("DIC"),
+        "parameters": result["parameters"]
+        | {name: {"mean": result[name]} for name in ("pD", "DIC") if name in result},
         "draws": result["draws"],
         "message": " ".join([*verdict["reasons"], *result["notes"]]),
     }
@@ -156,5 +156,5 @@ def _table(results: Mapping[str, Result]) -> "pd.DataFrame":
     ]
     table = pd.DataFrame(rows)
     numbers = [column for column in table.columns[3:] if column not in OF_THE_JOB]
-    table = table.astype(dict.fromkeys([*numbers, "DIC"], float) | {"draws": "Int64"})
+    table = table.astype(dict.fromkeys(numbers, float) | {"draws": "Int64"})
     return table[["job", "status", "parameter", *numbers, *OF_THE_JOB]]

@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from midge.batch.fits import by_name, portable, sample_enough
+from midge.batch.fits import by_name, portable, summarise
 from midge.batch.jobs import Progress, run_jobs
 from midge.diagnostics.series import check_probability
 from midge.errors import SettingError
@@ -25,6 +25,7 @@ def fit_scenarios(
     *,
     seed: int = 0,
     level: float = 0.95,
+    dic: bool = False,
     out: PathLike | None = None,
     executor: Executor | None = None,
     workers: int | None = None,
@@ -51,7 +52,7 @@ def fit_scenarios(
     else:
         named = by_name(measurements, out)
         jobs = {name: partial(_read, scenarios, each) for name, each in named.items()}
-    work = partial(_fit_scenario, level=level, **portable(settings))
+    work = partial(_fit_scenario, level=level, dic=dic, **portable(settings))
     return run_jobs(jobs, work, seed, out, executor, workers, progress, _contents)
 
 
@@ -70,10 +71,10 @@ def _contents(scenario: "Scenario") -> list[Any]:
 
 
 def _fit_scenario(
-    scenario: "Scenario", seed: int, *, level: float, **settings: Any
+    scenario: "Scenario", seed: int, *, level: float, dic: bool, **settings: Any
 ) -> dict[str, Any]:
     if scenario.has_measurements:
-        result = sample_enough(scenario.fit, seed, settings).as_dict(level)
+        result = summarise(scenario.fit, seed, level, dic, **settings)
     else:
         result = scenario.predict(seed=seed, **settings).as_dict(level)
     return result | {"parameters": result.get("parameters", {}) | prediction_rows(result)}

@@ -65,12 +65,15 @@ class Results:
         Print one JSON object and nothing else.
     level
         The probability in credible intervals.
+    dic
+        Add the pD and DIC of each job.
     """
 
     out: Path | None = None
     report: Path | None = None
     json: bool = False
     level: float = 0.95
+    dic: bool = False
 
     def paths(self) -> list[Path]:
         from midge.batch import journal_path
@@ -213,7 +216,11 @@ def _run_batch(
     from midge.posterior.files import check_outputs
 
     check_outputs(results.paths(), inputs)
-    arguments = _arguments(sampling) | {"out": results.out, "level": results.level}
+    arguments = _arguments(sampling) | {
+        "out": results.out,
+        "level": results.level,
+        "dic": results.dic,
+    }
     with where.executor() as executor:
         table = fit(executor=executor, workers=where.workers, **arguments)
     return _show_table(table, results)

@@ -53,6 +53,8 @@ class Posterior(Draws):
         self.goal: dict[str, Any] | None = None
         #: The software that made the draws, if they were loaded.
         self.versions: dict[str, str] = {}
+        #: Whether `as_dict` adds the DIC, which takes the likelihood of every draw.
+        self.shows_dic = True
 
     @property
     def model(self) -> Model:
@@ -236,7 +238,8 @@ class Posterior(Draws):
     def as_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The results as JSON values: the object that ``--json`` prints."""
         result = super().as_dict(level)
-        return {"parameters": result["parameters"]} | self._deviance_figures | result
+        figures = self._deviance_figures if self.shows_dic else {}
+        return {"parameters": result["parameters"]} | figures | result
 
     # Plots and files
 
