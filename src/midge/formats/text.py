@@ -41,9 +41,11 @@ def read_text(path: FilePath) -> str:
     """The text of a file, whatever its encoding, with every line ending in ``\\n``."""
     from charset_normalizer import from_bytes
 
-    # Columns of digits and signs look like noise to the detector, so it only picks the encoding.
+    # Columns of digits and signs look like noise to the detector, so its ranking is of no use:
+    # the first of these that can decode the file is taken.
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-    match = from_bytes(read_bytes(path), cp_isolation=encodings, threshold=100).best()
+    matches = from_bytes(read_bytes(path), cp_isolation=encodings, threshold=100)
+    match = min(matches, key=lambda each: encodings.index(each.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise DataError(f"{path} is not a text file. Save it as plain text, in UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a")

@@ -1,0 +1,21 @@
+"""Bytes become the text that was saved."""
+
+import random
+
+import pytest
+
+from midge.formats import read_text
+
+WESTERN = ["µg/m³", "°C", "é", "ø", "\u2013", "\u00a0"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_a_few_signs_among_numbers_survive(encoding, tmp_path):
+    rng = random.Random(1)
+    signs = WESTERN + ["\u2212", "\u2264", "\u2082"] * (encoding != "cp1252")
+    for _ in range(100):
+        rows = [f"{rng.gauss(0, 9):.2f},low dose" for _ in range(rng.choice([1, 12, 900]))]
+        for _ in range(rng.choice([1, 5])):
+            rows[rng.randrange(len(rows))] += "," + rng.choice(signs) + "1"
+        (tmp_path / "table").write_bytes("\n".join(rows).encode(encoding))
+        assert read_text(tmp_path / "table") == "\n".join(rows)
