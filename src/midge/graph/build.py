@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,7 @@ from midge.ir.memory import Memory
 from midge.ir.pieces import Assign, Piece, Terms
 from midge.ir.reads import cells_of, pick, reads_in, subscripts_of
 from midge.language.syntax import Dialect, Name, Statement, Stochastic
-from midge.native.expr import Expr
+from midge.native.expr import Expr, add_up, addends
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +101,10 @@ def build(
         lowering.lower(relation)
 
     graph = Graph(memory, block.space.steps, lowering.nodes, lowering.terms)
+    ancestry = _ancestry(graph, dialect)
     structure = Structure(
-        graph,
-        _ancestry(graph, dialect),
+        _with_flat_cycles(graph) if ancestry is None else graph,
+        ancestry,
         lowering.starts,
         lowering.censored,
         lowering.sites,
@@ -143,7 +144,7 @@ def _ancestry(graph: Graph, dialect: Dialect | None) -> Order | None:
     try:
         return schedule([*graph.steps, *graph.nodes], graph.memory)
     except CycleError:
-        # WinBUGS orders parameters by letting each bound the next, and multiplies the densities.
+        # WinBUGS orders parameters by letting each bound the next.
         priors = [
             nodes.with_exprs(() if nodes.family in ("dunif", "dflat") else nodes.arguments)
             for nodes in graph.nodes
@@ -152,6 +153,29 @@ def _ancestry(graph: Graph, dialect: Dialect | None) -> Order | None:
             raise
         schedule([*graph.steps, *priors], graph.memory)
         return None
+
+
+def _with_flat_cycles(graph: Graph) -> Graph:
+    """In WinBUGS, uniform nodes that bound each other are flat over the region that they allow."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    pieces, size = [*graph.steps, *graph.nodes], graph.memory.size
+    links, written = [], graph.mask(pieces)
+    for piece in pieces:
+        instances, cells = piece.edges(written)
+        links += [(cells, piece.first_cells[instances])]
+        links += [(piece.first_cells[piece.writers], piece.cells)]
+    tails, heads = map(np.concatenate, zip(*links, strict=True))
+    edges = coo_array((np.ones(len(tails)), (tails, heads)), (size, size))
+    component = connected_components(edges, connection="strong")[1]
+    flat = graph.mask(nodes for nodes in graph.nodes if nodes.family == "dunif")
+    flat &= np.bincount(component)[component] > 1
+    terms = [part for whole in graph.terms for part in whole.where(~flat[whole.cells])]
+    for part in (part for whole in graph.terms for part in whole.where(flat[whole.cells])):
+        bounds = add_up(addend for addend in addends(part.value) if addend.op == "require")
+        terms.append(part.with_exprs([bounds]))
+    return replace(graph, terms=terms)
 
 
 def _check_discreteness(structure: Structure) -> None:

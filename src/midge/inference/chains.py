@@ -88,7 +88,7 @@ class Chains(Run):
             machine.link(compiled.kept_cells, self._kept_cells)
             self._machines.append(machine)
         for update in updates:
-            update.begin(self._machines, self._options)
+            update.begin(self._machines, self._options, self._warmup > 0)
             if update.has_windows and self._window_ends:
                 update.open_window(self._machines, self._window_ends[0])
 
@@ -132,7 +132,7 @@ class Chains(Run):
         self._for_each_chain(work)
         self._warmed += count
         if self._warmed == later[0]:
-            window = Window(self._warmed / self._warmup, len(later) - 1)
+            window = Window(self._warmed / self._warmup, len(later) - 1, self._notes)
             for update in compiled.plan.updates:
                 update.adapt(self._machines, window, self._options)
                 if update.has_windows and window.remaining:

@@ -67,9 +67,10 @@ def _folded(structure: Structure) -> Structure:
     graph, memory = structure.graph, structure.memory
     if not any(isinstance(item, Recursion) for item in graph.order):
         return structure
-    random = graph.mask(graph.nodes)
+    random = graph.mask([*graph.nodes, *(s for s in graph.steps if not s.reads_state_only)])
     random[structure.determined] = True
-    steps = descendants(graph.order, random)
+    descendants(graph.order, random)
+    steps = [part for step in graph.steps for part in step.where(step.writing(random))]
     fixed = [part for step in graph.steps for part in step.where(~step.writing(random))]
     if not fixed:
         return structure

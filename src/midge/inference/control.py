@@ -146,6 +146,7 @@ class Run:
                     "as log(0) or an invalid parameter gives. "
                     "Nothing observed depends on them, so the rest of the fit stands."
                 )
+        record.notes[:] = dict.fromkeys(record.notes)
         return record
 
     def snapshot(self) -> dict[str, np.ndarray]:
@@ -167,6 +168,7 @@ class Run:
                 "uinteger": int(words[5]),
             }
             stream.bit_generator.state = {"bit_generator": "SFC64", **state}
+        self._notes += record.notes
         self._kept = next((values.shape[1] for values in record.nodes.values()), 0)
         self._rows = allocate_draws((self._settings.chains, self._kept, self._rows.shape[2]))
         for name, values in self._monitors.split(self._rows).items():

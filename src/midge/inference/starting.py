@@ -21,6 +21,8 @@ from midge.samplers.reduction import Reduction
 _GIVEN = SECOND_WORK
 _RISING_ROUNDS, _RANDOM_ROUNDS, _MOST_WORK = 200, 2000, 3e8
 _ROUNDS_WITH_GIVEN = 200
+# A log density for each row, and the noise that scales a positive start by about 1/50 and 1/1000.
+_ABSURD, _TAMING_SHIFTS = 1e6, (-8.0, -14.0)
 _SPREADS = (1.0, 0.0, 2.0, 0.2, 4.0, 1.0, 10.0, 0.02, 30.0)
 
 
@@ -226,16 +228,40 @@ class _Search:
     def _scatter(self) -> list[Terms]:
         """Draw the noise in until the start is not absurdly worse than the centre of the priors."""
         cells = self.starter._cells
-        centre, impossible_at_centre = self.attempt()
-        self.noise[cells] = self.stream.standard_normal(len(cells))
+        centre, impossible_at_centre = self._tame()
+        offsets, scatter = self.noise[cells], self.stream.standard_normal(len(cells))
         for _ in range(12):
+            self.noise[cells] = offsets + scatter
             total, impossible = self.attempt()
             if (not impossible or impossible_at_centre) and total > centre - 3 * abs(
                 centre
             ) - 100 - 5 * len(cells):
                 break
-            self.noise[cells] *= 0.3
+            scatter *= 0.3
         return impossible
+
+    def _tame(self) -> tuple[float, list[Terms]]:
+        """The centre of a vague prior, such as a shape of 1000, may be absurd: try other scales."""
+        total, impossible = self.attempt()
+        absurd = -_ABSURD * sum(terms.rows for terms in self.terms)
+
+        def merit(total: float, impossible: Sequence[Terms]) -> tuple[int, float]:
+            return -sum(terms.rows for terms in impossible), total
+
+        for nodes in self.starter._nodes:
+            if nodes.discrete or not nodes.bounds[0].is_number(0) or nodes.sizes is not None:
+                continue
+            cells = nodes.cells[~self.pinned[nodes.cells]]
+            for shift in _TAMING_SHIFTS if len(cells) else ():
+                if not impossible and total > absurd:
+                    return total, impossible
+                old, self.noise[cells] = self.noise[cells], shift
+                found = self.attempt()
+                if merit(*found) > merit(total + 0.5 * abs(total), impossible):
+                    total, impossible = found
+                else:
+                    self.noise[cells] = old
+        return total, impossible
 
     def _wander(self, rounds: int) -> None:
         impossible = self.attempt()[1]

@@ -20,7 +20,7 @@ from midge.ir.reads import (
     rows_touching,
     touches,
 )
-from midge.native.expr import Expr, take
+from midge.native.expr import Expr, take, walk
 from midge.native.routine import Routine
 
 
@@ -118,6 +118,10 @@ class Piece:
 @dataclass(frozen=True, eq=False)
 class Step(Piece):
     """A deterministic piece."""
+
+    @property
+    def reads_state_only(self) -> bool:
+        return not any(expr.op == "load" and expr.value for expr in walk(self.exprs))
 
     def run(self, spaces: Sequence[np.ndarray]) -> None:
         """Write the cells, by NumPy."""

@@ -29,7 +29,7 @@ class Workspace:
     def add(self, step: Step) -> None:
         """Record a step, or run it now if all that it reads is constant."""
         memory = self.memory
-        if all(memory.known[cells].all() for cells in step.cells_read) and _reads_state_only(step):
+        if all(memory.known[cells].all() for cells in step.cells_read) and step.reads_state_only:
             step.run([memory.values])
             memory.known[step.cells] = True
         elif step.count:
@@ -104,7 +104,3 @@ def _by_owner(owner: np.ndarray, elements: Expr, count: int) -> tuple[Expr, np.n
     if (owner[1:] < owner[:-1]).any():
         elements = elements.take(np.argsort(owner, kind="stable"))
     return elements, np.bincount(owner, minlength=count)
-
-
-def _reads_state_only(step: Step) -> bool:
-    return not any(expr.op == "load" and expr.value for expr in walk(step.exprs))

@@ -76,4 +76,5 @@ class BlockUpdate(Update):
 
 def centred_rows(by_chain: np.ndarray) -> np.ndarray:
     """Each chain about its own mean, so that chains still apart do not inflate the scales."""
-    return (by_chain - by_chain.mean(axis=1, keepdims=True)).reshape(-1, by_chain.shape[2])
+    with np.errstate(all="ignore"):
+        return (by_chain - by_chain.mean(axis=1, keepdims=True)).reshape(-1, by_chain.shape[2])

@@ -14,7 +14,7 @@ import numpy as np
 from midge.codegen.gradient import ADJOINT
 from midge.codegen.program import Machine, Program, Scratch, padded_length
 from midge.native.builder import when
-from midge.samplers import nuts
+from midge.samplers import ascent, nuts
 from midge.samplers.blocks import BlockUpdate, centred_rows
 from midge.samplers.free import FreeBlock
 from midge.samplers.independence import (
@@ -53,6 +53,7 @@ class Hamiltonian(BlockUpdate):
         self._metric = Scratch(
             np.zeros((min(dimension, MOST_DIRECTIONS) + 2) * self._length), persistent=True
         )
+        self._work = Scratch(np.zeros(max(nuts.WORK_VECTORS, ascent.WORK_VECTORS) * self._length))
         self._gradient = Scratch(np.zeros(self._length), persistent=True)
         self._proposal = Scratch(new_settings(dimension * self._proposes), persistent=True)
         self._covariance = Scratch(np.zeros((dimension * self._proposes,) * 2), persistent=True)
@@ -63,6 +64,18 @@ class Hamiltonian(BlockUpdate):
         super().define(program)
         self._density_and_gradient, gradient_cycles = self.block.define_gradient(program)
         dimension = self.block.dimension
+        with program.function("ascend") as frame:
+            base = frame.number(self.block.base)
+            ascent.ascend(
+                frame.slots,
+                frame.pointer_to(self._density_and_gradient),
+                frame.state.view(base),
+                frame.spaces[ADJOINT].view(base),
+                frame.number(dimension),
+                frame.number(self._length),
+                frame.scratch(self._work),
+            )
+        self._ascend = frame.name
         self._leapfrog_cycles = gradient_cycles + 250 + 10 * dimension
         self.cycles = (2 + 3 * dimension**0.25) * self._leapfrog_cycles
         self.evaluation_cycles = self._leapfrog_cycles
@@ -109,7 +122,7 @@ class Hamiltonian(BlockUpdate):
                 frame.scratch(self._metric),
                 tuning,
                 gradient,
-                frame.scratch(Scratch(np.zeros(nuts.WORK_VECTORS * self._length))),
+                frame.scratch(self._work),
                 reports,
                 sweep.adapting,
             )
@@ -117,11 +130,14 @@ class Hamiltonian(BlockUpdate):
         frame.call(self.outward)
         self.emit_trace(sweep, gradient)
 
-    def begin(self, machines: Sequence[Machine], options: NutsOptions) -> None:
+    def begin(self, machines: Sequence[Machine], options: NutsOptions, warms_up: bool) -> None:
         for machine in machines:
             machine.call(self.watch)
             self.block.centring.begin(machine.state)
             machine.call(self.inward)
+            if warms_up:
+                machine.call(self._ascend)
+                machine.call(self.outward)
             machine.call(self._density_and_gradient)
             slopes = np.nan_to_num(
                 np.abs(machine.spaces[ADJOINT][self.block.coordinates]), posinf=1.0
@@ -133,14 +149,18 @@ class Hamiltonian(BlockUpdate):
             _restart_step(tuning, 0.25 * self.block.dimension**-0.25)
 
     def adapt(self, machines: Sequence[Machine], window: Window, options: NutsOptions) -> None:
+        trace = self.trace(machines)
+        if self.alone and _EARLY <= window.progress <= _LAST_CENTRING and trace.shape[1] >= 12:
+            self._recall_strays(machines, trace, window)
         tunings = np.array([machine.scratch[self._tuning] for machine in machines])
-        totals, trace = tunings.sum(axis=0), self.trace(machines)
+        totals = tunings.sum(axis=0)
         leapfrogs = totals[Tuning.LEAPFROGS] / max(totals[Tuning.TRANSITIONS], 1)
         was_proposing = machines[0].scratch[self._turns][1] > 1
         is_proposing = self._proposes and self._choose_kernel(machines, window, leapfrogs)
         steps, shape = np.exp(tunings[:, Tuning.MEAN_LOG_STEP]), None
         if not window.remaining or is_proposing:
-            steps[:] = np.exp(np.median(np.log(steps)))
+            usual = np.exp(np.median(np.log(steps)))
+            steps[abs(np.log(steps / usual)) < 1] = usual
         elif trace.shape[1] >= 4 and not was_proposing:
             shape = self._learn_shape(machines, trace, window, options, leapfrogs)
             steps = np.maximum(steps, 0.25 * self.block.dimension**-0.25)
@@ -152,6 +172,25 @@ class Hamiltonian(BlockUpdate):
             tuning[[Tuning.TRANSITIONS, Tuning.LEAPFROGS]] = 0
             if window.progress >= _EARLY:
                 tuning[Tuning.MAX_DEPTH], tuning[Tuning.DIVIDES] = options.max_depth, True
+
+    def _recall_strays(
+        self, machines: Sequence[Machine], trace: np.ndarray, window: Window
+    ) -> None:
+        """Restart a chain from the best, if its region is negligible even by a kind estimate."""
+        dimension = self.block.dimension
+        heights = np.array([machine.scratch[self._tuning][Tuning.DENSITY] for machine in machines])
+        best = int(heights.argmax())
+        with np.errstate(all="ignore"):
+            spreads = np.log(trace[:, trace.shape[1] // 2 :, dimension : 2 * dimension].std(axis=1))
+            wider = np.maximum((spreads - spreads[best]).sum(axis=1), 0)
+        for chain in np.flatnonzero(heights[best] - heights - wider > 25 + 3 * dimension**0.5):
+            machines[chain].state[:], trace[chain] = machines[best].state, trace[best]
+            for scratch in (self._tuning, self._gradient, self._proposal):
+                machines[chain].scratch[scratch][:] = machines[best].scratch[scratch]
+            window.notes.append(
+                "A chain strayed into a region of negligible probability during warm-up, and was "
+                "restarted from another. Better starting values or firmer priors would avoid that."
+            )
 
     def _learn_shape(
         self,

@@ -40,6 +40,8 @@ class Window:
     progress: float
     #: The windows still to come.
     remaining: int
+    #: Remarks for the user, which an update may add to.
+    notes: list[str]
 
 
 class Update:
@@ -59,7 +61,7 @@ class Update:
     def emit(self, sweep: Sweep) -> None:
         raise NotImplementedError
 
-    def begin(self, machines: Sequence[Machine], options: Any) -> None:
+    def begin(self, machines: Sequence[Machine], options: Any, warms_up: bool) -> None:
         """Set up from the starting values."""
 
     @property

@@ -64,7 +64,7 @@ class RandomWalk(BlockUpdate):
         frame.call(self.outward)
         self.emit_trace(sweep, position)
 
-    def begin(self, machines: Sequence[Machine], options: MetropolisOptions) -> None:
+    def begin(self, machines: Sequence[Machine], options: MetropolisOptions, warms_up: bool) -> None:
         dimension, coordinates = self.block.dimension, self.block.coordinates
         given = options.proposal_covariance(dimension)
         for machine in machines:
