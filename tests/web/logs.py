@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-NEAR, FAR = "PID <img src=x onerror=alert(1)>", "=1+1"
+NEAR, FAR = "<img src=x onerror=alert(1)>", "=1+1"
 TITLE = '=cmd() </title><script>alert("title")</script>'
 #: One well-mixed room of 60 m3, whose source runs for the first 30 of 60 minutes.
 G, Q = 100, 10

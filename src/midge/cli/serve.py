@@ -1,5 +1,6 @@
 """``midge serve``: the local web page."""
 
+import signal
 import threading
 import webbrowser
 from importlib.util import find_spec
@@ -28,4 +29,8 @@ def serve(*, port: int = 8642, no_browser: bool = False) -> None:
     if not no_browser:
         # A browser in the terminal would otherwise wait here for a server that never starts.
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    # Closing the terminal ends it as Ctrl-C does, which deletes the uploads.
+    for ending in signal.Signals:
+        if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
     server.run()

@@ -67,6 +67,8 @@ def _outcome(form: Form, prediction: Prediction, text: str) -> Outcome:
     result, fit = prediction.as_dict(), prediction.fit
     found = wording.prediction_tables(prediction, result, result["level"])
     decision = wording.decision(prediction, result)
+    if decision == "met" and any(row["failed"] for row in result.get("adequacy", {}).values()):
+        decision = "none"  # no green for a curve that misses its readings
     conclusion = [line.replace("under [limits]", "in step 4") for line in result["conclusion"]]
     shown = {
         "title": form["title"],

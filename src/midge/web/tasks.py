@@ -79,7 +79,8 @@ def explain(error: BaseException, form: Form) -> FieldError:
         return FieldError(getattr(error, "field", ""), form.without_folder(str(error)))
     if isinstance(error, MemoryError):
         return FieldError("", "There is not enough memory for this.")
-    logging.getLogger(__name__).error("A page's work failed.", exc_info=error)
+    if threading.main_thread().is_alive():  # stopping the server breaks the fits that it runs
+        logging.getLogger(__name__).error("A page's work failed.", exc_info=error)
     return FieldError("", "Midge itself failed here. Its terminal window has the details.")
 
 
