@@ -147,9 +147,10 @@ class Model:
 
     def _plan(self, method: str, options: PlanOptions) -> CompiledPlan:
         def make() -> CompiledPlan:
+            reduction = informed_part(self._structure, options.integrate)
             if method == "auto":
-                return best_plan(self._structure, options)
-            return CompiledPlan(make_plan(self._structure, method, options))
+                return best_plan(reduction, options)
+            return CompiledPlan(make_plan(reduction, method, options))
 
         updates = tuple(sorted((options.updates or {}).items()))
         return self._once(("plan", method, options.integrate, options.exact, updates), make)
@@ -214,6 +215,7 @@ class Model:
                 )
                 run = ImportanceRun(self.joint(), settings, monitors, derivation)
         run.model = self
+        run.notes += self._compiled.notes
         run.settings = {
             "monitor": list(names),
             "inits": [{name: _plain(value) for name, value in start.items()} for start in starts]

@@ -174,13 +174,13 @@ class Lowering:
             *(self.array(v, scope) if function.takes_arrays else v for v in values)
         )
 
-    def _range(self, call: Call, scope: Scope) -> Tensor:
+    def range_ends(self, call: Call, scope: Scope) -> list[Expr]:
         ends = []
         for argument in call.arguments:
             self.fixed(argument, scope, "The limit of a range")
             end = self.scalar(argument, scope, "The limit of a range")
             column = end.column(scope.rows)
-            wrong = ~(np.abs(column - np.rint(column)) < 1e-9) | (np.abs(column) > 1e15)
+            wrong = ~(np.abs(column) <= 1e15) | ~np.isclose(column, np.rint(column), 0, 1e-9)
             if wrong.any():
                 row = int(wrong.argmax())
                 raise ModelError(
@@ -189,7 +189,10 @@ class Lowering:
                     argument.span,
                 )
             ends.append(floor(end + 0.5))
-        first, last = ends
+        return ends
+
+    def _range(self, call: Call, scope: Scope) -> Tensor:
+        first, last = self.range_ends(call, scope)
         starts = first.column(scope.rows)
         lengths = maximum(last - first + 1, 0.0).column(scope.rows)
         shown, which = segments.distinct_rows([starts, lengths], scope.rows)

@@ -18,12 +18,14 @@ from midge.ir.pieces import Step
 from midge.ir.reads import resolved
 from midge.ir.tensor import Tensor, Value
 from midge.ir.workspace import Workspace
-from midge.language.syntax import Deterministic, Expression, Loop, Name, Statement, Stochastic
+from midge.language.syntax import Call, Deterministic, Expression, Loop, Name, Statement, Stochastic
 from midge.native.arithmetic import real
 from midge.native.expr import Expr, as_expr
 
 # Constants defined by a deeper recursion are computed with the unknowns, unless a size needs them.
 _QUICK_FOLDS, _NEEDED_FOLDS = 50, 20_000
+# Ordering the statements takes time by the square of their number.
+_MOST_STATEMENTS = 2000
 
 
 @dataclass(eq=False)
@@ -104,6 +106,12 @@ class Block:
         data: Mapping[str, np.ndarray],
     ) -> None:
         self.relations = list(flatten(statements))
+        if len(self.relations) > _MOST_STATEMENTS:
+            raise ModelError(
+                f"The model has {len(self.relations):,} statements, and the limit is "
+                f"{_MOST_STATEMENTS:,}. Write like statements as a loop.",
+                self.relations[_MOST_STATEMENTS].statement.span,
+            )
         self.data = data
         self.declarations = {name.name: name for name in declarations if name.subscripts}
         self.space = Workspace(Memory())
@@ -186,11 +194,25 @@ class Block:
                 self.declarations[name].span,
             )
 
+    def _check_plain_nest(self, loops: tuple[Loop, ...]) -> None:
+        """Ranges that use no counter multiply, so too many rows show before any is made."""
+        counters, rows = {loop.counter for loop in loops}, 1.0
+        if len(loops) < 2 or any(n.name in counters for o in loops for n in names_in(o.values)):
+            return
+        for loop in loops:
+            if not (rows and isinstance(loop.values, Call) and loop.values.function == ":"):
+                return
+            first, last = self.lowering.range_ends(loop.values, Scope())
+            rows *= max((last - first).value + 1, 0)
+            with blaming(loop.values.span):
+                check_rows(rows)
+
     def _scope(self, loops: tuple[Loop, ...]) -> Scope:
         if not loops:
             return Scope()
         loop = loops[-1]
         if id(loop) not in self._scopes:
+            self._check_plain_nest(loops)
             scope = outer = self._scope(loops[:-1])
             if outer.rows:
                 values = self.lowering.array(

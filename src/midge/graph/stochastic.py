@@ -99,6 +99,9 @@ class StochasticLowering:
         narrowing = intersect(truncation, censoring)
         lower, upper = distribution.support(*arguments)
         bounds = intersect((real(lower), real(upper)), narrowing)
+        if (empty := bounds[0] > bounds[1]).is_constant and np.any(empty.value):
+            element = self.block.space.memory.element(cells[np.argmax(empty.value)])
+            raise ModelError(f"The bounds of {element} leave it no possible value.", statement.span)
         censored = censoring != NO_BOUNDS
         exprs = (*bounds, *truncation, as_expr(0.0), *map(_as_argument, arguments))
         self.nodes.append(

@@ -81,8 +81,8 @@ class Chains(Run):
         compiled.program.code  # noqa: B018  (compiled now, before the threads want it)
         self._machines = []
         for stream, inits in zip(settings.streams(0), settings.inits, strict=True):
-            given = compiled.starter.given_values(inits, self._notes)
-            state = compiled.starter.find(stream, given, self._notes)
+            given = compiled.starter.given_values(inits, self.notes)
+            state = compiled.starter.find(stream, given, self.notes)
             machine = compiled.program.machine([state], stream)
             machine.link(compiled.width, len(derivation.inputs))
             machine.link(compiled.kept_cells, self._kept_cells)
@@ -132,7 +132,7 @@ class Chains(Run):
         self._for_each_chain(work)
         self._warmed += count
         if self._warmed == later[0]:
-            window = Window(self._warmed / self._warmup, len(later) - 1, self._notes)
+            window = Window(self._warmed / self._warmup, len(later) - 1, self.notes)
             for update in compiled.plan.updates:
                 update.adapt(self._machines, window, self._options)
                 if update.has_windows and window.remaining:

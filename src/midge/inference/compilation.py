@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from midge import formats
-from midge.errors import ModelError, Source
+from midge.errors import DataError, ModelError, Source
 from midge.graph.build import Structure, build
 from midge.graph.graph import cells_in
 from midge.graph.relations import flatten
@@ -31,6 +32,7 @@ class Compiled:
     #: The data with all that the data block defines.
     full_data: Data
     structure: Structure
+    notes: Sequence[str] = ()
 
     def rebuilt(self, data: Mapping[str, np.ndarray]) -> Structure:
         return build(self.program.model, self.program.declarations, data, self.program.dialect)
@@ -59,7 +61,25 @@ def _compile(program: Program, data: Data, seed: int) -> Compiled:
             is_drawn = drawn[array.cells].reshape(array.shape, order="F")
             data = {**data, name: np.where(is_drawn, full[name], data.get(name, np.nan))}
     structure = build(program.model, program.declarations, full, program.dialect)
-    return Compiled(program, data, full, _folded(structure))
+    return Compiled(program, data, full, _folded(structure), _unused_data(program, data, structure))
+
+
+def _unused_data(program: Program, data: Data, structure: Structure) -> list[str]:
+    """A response under another name would leave the prior to pass for the posterior."""
+    unused = sorted(data.keys() - variable_names(program))
+    unobserved = [name for name in structure.stochastic_names if name not in data]
+    for given, node in product(unused, unobserved):
+        size = structure.memory.arrays[node].size
+        is_alike = given.casefold() == node.casefold() and np.size(data[given]) == size
+        if is_alike and (size > 1 or not len(structure.observed)):
+            raise DataError(
+                f"The data hold {given}, which the model does not use, and {node} has no data. "
+                f"Capitals count: rename {given} to {node}, or leave it out."
+            )
+    if unused and not (len(structure.observed) or structure.likelihood):
+        names = ", ".join(unused[:10])
+        return [f"Nothing is observed, so this is the prior. The model does not use {names}."]
+    return []
 
 
 def _folded(structure: Structure) -> Structure:

@@ -73,8 +73,14 @@ def allocate_draws(shape: tuple[int, ...]) -> np.ndarray:
             f"{free / 2**30:,.1f} GiB free. "
             "Monitor fewer nodes, keep fewer draws, or thin."
         )
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, float, "w+", shape=shape)
+    try:
+        with tempfile.TemporaryFile() as file:
+            return np.memmap(file, float, "w+", shape=shape)
+    except OSError as error:
+        raise SettingError(
+            f"The draws would take {size / 2**30:,.1f} GiB, which the system refuses "
+            f"({error.strerror}). Monitor fewer nodes, keep fewer draws, or thin."
+        ) from None
 
 
 class Run:
@@ -90,7 +96,7 @@ class Run:
         self._derivers = [derivation.machine(stream) for stream in settings.streams(1)]
         self._rows = np.empty((settings.chains, 0, len(monitors.cells)))
         self._kept = 0
-        self._notes: list[str] = []
+        self.notes: list[str] = []
         self.interrupted = False
         self._pool: ThreadPoolExecutor | None = None
         self._report: Progress = lambda done, total: None
@@ -132,7 +138,7 @@ class Run:
             thin=settings.thin,
             interrupted=self.interrupted,
         )
-        record.notes += self._notes
+        record.notes += self.notes
         if not self._derivation.is_copy and self._kept:
             with np.errstate(all="ignore"):
                 bad = ~np.isfinite(rows.sum(axis=(0, 1))) & ~np.isin(
@@ -168,7 +174,7 @@ class Run:
                 "uinteger": int(words[5]),
             }
             stream.bit_generator.state = {"bit_generator": "SFC64", **state}
-        self._notes += record.notes
+        self.notes += record.notes
         self._kept = next((values.shape[1] for values in record.nodes.values()), 0)
         self._rows = allocate_draws((self._settings.chains, self._kept, self._rows.shape[2]))
         for name, values in self._monitors.split(self._rows).items():

@@ -74,7 +74,7 @@ class ImportanceRun(Run):
         if isinstance(options, ImisOptions):
             return imis(target, options, stream)
         assert isinstance(options, LaplaceOptions)
-        starts = search_starts(self._joint, stream, self._settings.inits[0], self._notes)
+        starts = search_starts(self._joint, stream, self._settings.inits[0], self.notes)
         with suppress(SettingError):  # a prior that cannot be drawn from leaves the other starts
             points = target.draw_prior(options.starts)
             starts.append(points[target.log_density(points).argmax()])

@@ -108,7 +108,8 @@ class Starter:
         while True:
             search = _Search(self, stream, cells, values)
             try:
-                return search.run()
+                with np.errstate(all="ignore"):
+                    return search.run()
             except SamplingError as error:
                 failure, blamed = failure or error, search.given_culprits()[cells]
                 if not blamed.any() or self._has_stray(*given):

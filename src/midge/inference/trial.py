@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 
 from midge.errors import SamplingError
-from midge.graph.build import Structure
 from midge.graph.graph import cells_in
 from midge.inference.chains import Chains, CompiledPlan
 from midge.inference.control import Settings
@@ -17,6 +16,7 @@ from midge.inference.derivation import Monitors, from_sampled
 from midge.inference.lengths import rough_ess
 from midge.samplers.options import NutsOptions, PlanOptions
 from midge.samplers.plan import Plan, gibbs_plan, make_plan
+from midge.samplers.reduction import Reduction
 
 _CHAINS, _MOST_ROWS, _MOST_WATCHED, _CYCLES = 4, 100_000, 200, 3_000_000
 # Sweeps for each effective draw: so few that nothing else is tried, and too many to measure.
@@ -48,21 +48,22 @@ def _is_one_block(plan: Plan) -> bool:
     return all(update.has_windows for update in plan.updates)
 
 
-def best_plan(structure: Structure, options: PlanOptions) -> CompiledPlan:
+def best_plan(reduction: Reduction, options: PlanOptions) -> CompiledPlan:
+    structure = reduction.structure
     is_free = options.exact and options.integrate and not options.updates
     is_small = sum(terms.rows for terms in structure.graph.terms) <= _MOST_ROWS
     own = None
-    if any(nodes.discrete for nodes in structure.graph.nodes):
-        own = make_plan(structure, "auto", options)
+    if any(nodes.discrete for nodes in reduction.graph.nodes):
+        own = make_plan(reduction, "auto", options)
     # With its discrete nodes summed out a chain crosses between modes, where Gibbs may stay in one.
     simple = (
-        gibbs_plan(structure) if is_free and is_small and not (own and _is_one_block(own)) else None
+        gibbs_plan(reduction) if is_free and is_small and not (own and _is_one_block(own)) else None
     )
     gibbs = CompiledPlan(simple) if simple else None
     sweeps = sweeps_per_draw(gibbs) if gibbs else math.inf
     if gibbs and sweeps <= _FEW_SWEEPS:
         return gibbs
-    other = CompiledPlan(own or make_plan(structure, "auto", options))
+    other = CompiledPlan(own or make_plan(reduction, "auto", options))
     if gibbs is None or sweeps > _MANY_SWEEPS:
         return other
     price = other.cycles * (1.5 if _is_one_block(other.plan) else sweeps_per_draw(other))

@@ -84,6 +84,15 @@ class _Square:
     unknowns: Sequence[Expr]
 
 
+def _spread(value: Expr) -> list[Expr]:
+    """The addends, with any constant multiple of a sum opened up."""
+    found = []
+    for addend in addends(value):
+        weight, factors = _factored(addend)
+        found += [weight * part for part in addends(factors[0])] if len(factors) == 1 else [addend]
+    return found
+
+
 def _classified(addend: Expr) -> _Linear | _Square:
     weight, factors = _factored(addend)
     if len(factors) == 1 and (op := factors[0].op) in ("xlogy", "log_trials"):
@@ -142,7 +151,7 @@ def merged_rows(value: Expr, owner: np.ndarray) -> list[tuple[Expr, np.ndarray]]
     rows = len(owner)
     if rows < _FEWEST_ROWS or not value.varies:
         return None
-    parts = [_classified(addend) for addend in addends(value)]
+    parts = [_classified(addend) for addend in _spread(value)]
     squares = [part for part in parts if isinstance(part, _Square)]
     kept = [*(part.rest for part in parts), *(u for square in squares for u in square.unknowns)]
     keys = [owner, *(column.value for column in columns_in(kept))]

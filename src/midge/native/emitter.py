@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import count
 
 from midge.native.expr import PRIMITIVES, Expr, Kind, Primitive, node, walk
@@ -26,6 +27,13 @@ def _literal(expr: Expr) -> str:
     if expr.kind == "real":
         return "0x" + struct.pack(">d", expr.value).hex()
     return str(expr.value).lower()
+
+
+@lru_cache(maxsize=1024)
+def _expansion(expr: Expr) -> Expr:
+    expand = PRIMITIVES[expr.op].expansion
+    assert expand
+    return expand(*expr.args)
 
 
 class Scope:
@@ -58,7 +66,7 @@ class Emitter:
         name = "%" + self.fresh()
         self.scopes[depth].lines.append(f"{name} = {instruction}")
         self._depths[name] = depth % len(self.scopes)
-        if call := _INTRINSIC_CALL.fullmatch(instruction):
+        if "@llvm." in instruction and (call := _INTRINSIC_CALL.fullmatch(instruction)):
             result, function, operands = call.groups()
             types = ", ".join(re.findall(r"(?:^|, )(<.+?>|\w+)", operands))
             self.declarations[function] = f"declare {result} {function}({types})"
@@ -119,7 +127,7 @@ class Emitter:
             return _literal(expr)
         primitive, vector = PRIMITIVES[expr.op], expr.varies
         if primitive.expansion and (vector or not primitive.external):
-            return self.value(primitive.expansion(*expr.args), vector)
+            return self.value(_expansion(expr), vector)
         operands = [self.value(arg, vector) for arg in expr.args]
         if primitive.llvm is None:
             return (

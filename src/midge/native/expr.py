@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias, Union
 from weakref import WeakValueDictionary
 
@@ -24,7 +25,7 @@ _DTYPES = {"real": np.float64, "int": np.int64, "bool": np.bool_}
 class Expr:
     """A node of an expression graph. Equal expressions are the same object."""
 
-    __slots__ = ("__weakref__", "args", "kind", "op", "value", "varies")
+    __slots__ = ("__weakref__", "args", "has_columns", "kind", "op", "value", "varies")
     __array_ufunc__ = None  # so that `array * expr` comes to __rmul__
 
     op: str
@@ -33,6 +34,8 @@ class Expr:
     value: Any
     #: Whether the value differs between the rows of a statement, or the lanes of a vector.
     varies: bool
+    #: Whether it keeps any column of data alive, and so must stay out of caches.
+    has_columns: bool
 
     @property
     def is_constant(self) -> bool:
@@ -140,6 +143,7 @@ def _intern(
     if found is None:
         found = _interned[key] = Expr()
         found.op, found.args, found.kind, found.value, found.varies = op, args, kind, value, varies
+        found.has_columns = (op == "data" and varies) or any(arg.has_columns for arg in args)
     return found
 
 
@@ -168,7 +172,14 @@ def constant(values: Any, literal: bool = False) -> Expr:
 def as_expr(value: Like) -> Expr:
     if isinstance(value, Expr):
         return value
-    return constant(value, literal=type(value) in (int, float, bool))
+    if type(value) is float or type(value) is int or type(value) is bool:
+        return _literal(value, not value and repr(value))
+    return constant(value)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _literal(number: float, spelling_of_zero: object) -> Expr:
+    return constant(number, literal=True)
 
 
 @dataclass(frozen=True)
@@ -208,8 +219,15 @@ def convert(value: Like, kind: Kind) -> Expr:
 
 
 def apply(name: str, *operands: Like) -> Expr:
-    primitive = PRIMITIVES[name]
     args = tuple(map(as_expr, operands))
+    for arg in args:
+        if arg.has_columns:
+            return _applied(name, args)
+    return _remembered(name, args)
+
+
+def _applied(name: str, args: tuple[Expr, ...]) -> Expr:
+    primitive = PRIMITIVES[name]
     head, tail = ((convert(args[0], "bool"),), args[1:]) if name == "select" else ((), args)
     takes = primitive.takes
     if takes == "number":
@@ -224,19 +242,30 @@ def apply(name: str, *operands: Like) -> Expr:
     return node(name, args, primitive.gives or args[-1].kind) if simpler is None else simpler
 
 
+# Generated code repeats itself, within a model and from one data set to the next.
+_remembered = lru_cache(maxsize=20_000)(_applied)
+
+
 def walk(roots: Iterable[Expr], known: Callable[[Expr], bool] | None = None) -> list[Expr]:
     """Every subexpression once, operands first, leaving out what is ``known`` and below it."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        expr, operands_done = stack.pop()
-        if operands_done:
-            order.append(expr)
-        elif expr not in seen and not (known and known(expr)):
+    parents: list[Expr] = []
+    pending = [iter(roots)]
+    while pending:
+        for expr in pending[-1]:
+            if expr in seen or (known and known(expr)):
+                continue
             seen.add(expr)
-            stack.append((expr, True))
-            stack.extend((arg, False) for arg in reversed(expr.args))
+            if expr.args:
+                parents.append(expr)
+                pending.append(iter(expr.args))
+                break
+            order.append(expr)
+        else:
+            pending.pop()
+            if parents:
+                order.append(parents.pop())
     return order
 
 
@@ -266,7 +295,7 @@ def substitute(roots: Sequence[Expr], values: Mapping[Expr, Expr]) -> list[Expr]
 
 
 def columns_in(roots: Sequence[Expr]) -> list[Expr]:
-    return [expr for expr in walk(roots) if expr.op == "data" and expr.varies]
+    return [expr for expr in walk(roots, lambda e: not e.has_columns) if expr.op == "data"]
 
 
 def take(roots: Sequence[Expr], rows: np.ndarray) -> list[Expr]:

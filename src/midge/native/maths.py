@@ -33,6 +33,13 @@ def _simplify_log(x: Expr) -> Expr | None:
         for factor, other in (x.args, x.args[::-1]):
             if factor.op == "exp" and (other.is_constant or not other.varies):
                 return factor.args[0] + log(other)
+    if x.op in ("multiply", "divide") and x.varies:  # known weights leave one logarithm to take
+        a, b = x.args
+        if any(
+            c.is_constant and c.varies and np.all((c.value > 0) & (c.value < math.inf))
+            for c in x.args
+        ):
+            return log(a) + log(b) if x.op == "multiply" else log(a) - log(b)
     return None
 
 

@@ -169,7 +169,7 @@ def _exponential(log_probability: Expr) -> Expr:
 def finite_conditional(graph: Graph, nodes: Sequence[Nodes], ranges: Ranges) -> Conditional | None:
     cells, mask = cells_in(nodes), graph.mask(nodes)
     low, high, _ = ranges.of_cells(cells)
-    if not high - low < _MOST_ROWS or any(step.reads_touching(mask) for step in graph.steps):
+    if not 0 <= high - low < _MOST_ROWS or any(step.reads_touching(mask) for step in graph.steps):
         return None
     terms, values = terms_reading(graph.terms, mask), range(int(low), int(high) + 1)
     table = _Table(graph, nodes, values)

@@ -183,7 +183,8 @@ class Hamiltonian(BlockUpdate):
         with np.errstate(all="ignore"):
             spreads = np.log(trace[:, trace.shape[1] // 2 :, dimension : 2 * dimension].std(axis=1))
             wider = np.maximum((spreads - spreads[best]).sum(axis=1), 0)
-        for chain in np.flatnonzero(heights[best] - heights - wider > 25 + 3 * dimension**0.5):
+        strays = heights[best] - heights - wider > 25 + 3 * dimension**0.5
+        for chain in np.flatnonzero(strays).tolist():
             machines[chain].state[:], trace[chain] = machines[best].state, trace[best]
             for scratch in (self._tuning, self._gradient, self._proposal):
                 machines[chain].scratch[scratch][:] = machines[best].scratch[scratch]

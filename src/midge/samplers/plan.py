@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from midge.errors import SettingError, suggest
-from midge.graph.build import Structure
 from midge.graph.graph import Graph, cells_in
 from midge.graph.nodes import Nodes
 from midge.graph.ranges import Ranges
@@ -25,7 +24,6 @@ from midge.samplers.reduction import (
     Reduction,
     by_array,
     has_cut,
-    informed_part,
     integrate_conjugate,
     integrate_discrete,
     integrate_normal,
@@ -183,10 +181,9 @@ def _anything(nodes: Nodes) -> bool:
     return True
 
 
-def gibbs_plan(structure: Structure) -> Plan | None:
+def gibbs_plan(reduction: Reduction) -> Plan | None:
     """Plain Gibbs sampling, if all but a few of the continuous nodes have exact draws."""
-    reduction = informed_part(structure)
-    if structure.ancestry is None or has_cut(reduction.graph):
+    if reduction.structure.ancestry is None or has_cut(reduction.graph):
         return None
     planner = _Planner(reduction.graph)
     if len(cells_in(planner.waiting)) <= _FEW_JOINT:
@@ -200,7 +197,9 @@ def gibbs_plan(structure: Structure) -> Plan | None:
     return None if planner.waiting or len(planner.updates) < 2 else Plan(reduction, planner.updates)
 
 
-def make_plan(structure: Structure, method: str, options: PlanOptions) -> Plan:
+def make_plan(reduction: Reduction, method: str, options: PlanOptions) -> Plan:
+    """From the informed part of a model."""
+    structure = reduction.structure
     forced = dict(options.updates or {})
     for name in forced.keys() - set(structure.stochastic_names):
         raise SettingError(
@@ -212,7 +211,6 @@ def make_plan(structure: Structure, method: str, options: PlanOptions) -> Plan:
         array = structure.memory.array_at(int(nodes.cells[0]))
         return forced.get(array.name) if array else None
 
-    reduction = informed_part(structure, options.integrate)
     # A cut breaks the joint density into conditionals that must each be followed as written.
     node_by_node = has_cut(reduction.graph)
     has_cycles = structure.ancestry is None
