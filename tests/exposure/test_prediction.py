@@ -164,6 +164,13 @@ def test_priors_are_rs_truncated_to_positive_values(prior, exact):
     assert stats.kstest(1 - exact.sf(draws) / exact.sf(0), "uniform").pvalue > 1e-3
 
 
+def test_a_prior_that_draws_no_ventilation_gives_a_sealed_room():
+    tables = {"room": {"volume": 100}, "priors": {"Q": "gamma(0.001, 0.001)", "G": 1}}
+    assert np.median(predict(tables, 500).exposure["twa"]) == pytest.approx(2.4, rel=1e-5)
+    with pytest.raises(DataError, match="not finite"):
+        predict(tables, 500, room={"volume": "gamma(0.001, 0.001)"}).as_dict()
+
+
 def test_a_median_off_the_centre_of_its_range():
     model = Scenario(INSTANT, source={"G": "5 (3 to 12)"}).model()
     draws = model.simulate(["G"], draws=40_000, seed=1)["G"]

@@ -16,6 +16,8 @@ from midge.exposure.worker import Worker, read_limits, read_worker
 
 _TABLES = ("room", "source", "ventilation", "exhaust", "recirculation", "worker")
 _VALUES = ("G", "Q", "air_changes", "beta", "air_speed", "D")
+#: A flow, in m3/min, that no shift can tell from none.
+_SEALED = 1e-8
 _MOST_CASES, _MOST_TIMES = 20, 100_000
 
 
@@ -40,7 +42,10 @@ class Case:
         values = draw(
             quantities, {name: known[name] for name in same if name in known}, draws, seed
         )
-        return values | {name: factor * values[name] for name, factor in self.scale.items()}
+        values |= {name: factor * values[name] for name, factor in self.scale.items()}
+        # A vague prior draws flows of nothing at all, by which the closed forms would divide.
+        flows = [*self.room.ventilation, *self.room.family("beta")]
+        return values | {name: np.maximum(values[name], _SEALED) for name in flows}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from midge.errors import DataError
 from midge.exposure.bugs import Draws, Text
 from midge.exposure.eddy import equations
 from midge.exposure.room import Room
@@ -48,6 +49,11 @@ class Curves:
         for first in range(0, count, size):
             given = {name: values[name][first : first + size] for name in self._inputs}
             found = self._model.simulate(self._nodes.values(), given, min(size, count - first), 0)
+            if not all(np.isfinite(node).all() for node in found.values()):
+                raise DataError(
+                    "Some predicted concentrations are not finite, because a prior allows a volume "
+                    'of zero or an absurd value. Use priors with a plausible range: "2 to 12".'
+                )
             yield {
                 key: found[node].reshape(len(found[node]), -1) for key, node in self._nodes.items()
             }

@@ -137,8 +137,9 @@ def _drift_and_noise(section: Section, zone: str, meaning: str, times: Times) ->
     gaps = _gaps(times)
     gaps = gaps[(gaps > 0) & (gaps < _FOREVER)]
     step = float(np.median(gaps)) if len(gaps) else 1.0
-    # The default correlation time lies mostly between that step and a third of a run.
-    longest = max(gaps.sum() / (times.run.max() + 1) / 3, 20 * step)
+    # The default correlation time lies mostly between that step and a third of a run. A log of
+    # thousands of readings can show a longer memory by itself.
+    longest = float(np.clip(gaps.sum() / (times.run.max() + 1) / 3, 20 * step, 300 * step))
     memory = default_lognormal(float(np.sqrt(step * longest)), float(np.log(longest / step) / 3))
     # A drift that is forgotten within a step is white noise, so the readings could not choose.
     memory = replace(memory, low=step)

@@ -298,8 +298,10 @@ class Prediction:
 
 def _least_root(excess: Any, low: float, high: float) -> float | None:
     """The exponential of where a falling function reaches zero; 0 or None if outside the range."""
-    from scipy.optimize import brentq
-
+    if excess(high) > 0:
+        return None
     if excess(low) <= 0:
         return 0.0
-    return None if excess(high) > 0 else float(np.exp(brentq(excess, low, high, xtol=1e-3)))
+    from scipy.optimize import brentq
+
+    return float(np.exp(brentq(excess, low, high, xtol=1e-3)))

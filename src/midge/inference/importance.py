@@ -78,7 +78,10 @@ class ImportanceRun(Run):
         with suppress(SettingError):  # a prior that cannot be drawn from leaves the other starts
             points = target.draw_prior(options.starts)
             starts.append(points[target.log_density(points).argmax()])
-        mode = find_mode(self._joint.with_gradient(), starts)
+        # Few starts ask for a short search, where the density is costly: only the best are climbed.
+        order = np.argsort(-target.log_density(np.array(starts)), kind="stable")
+        climbed = [starts[place] for place in order[: 1 + options.starts // 50]]
+        mode = find_mode(self._joint.with_gradient(), climbed)
         if not mode.converged:
             self._problems.append(
                 "The search for the mode did not end at a maximum. Use the method auto."

@@ -17,7 +17,7 @@ from midge.errors import SamplingError
 from midge.samplers.mode import Mode
 from midge.samplers.options import ImisOptions, LaplaceOptions, SirOptions
 
-_PILOTS, _GOOD_PILOT = 4, 0.3
+_PILOTS, _GOOD_PILOT = (1, 1, 2, 4, 6), 0.25
 
 
 @dataclass(frozen=True)
@@ -206,8 +206,9 @@ def laplace(
     if not options.corrected:
         return _accumulated(batch, options.samples, options.samples, options.target_ess)
     # A skewed posterior lies well to one side of its mode. Pilots find where, and are thrown away.
-    for _ in range(_PILOTS):
-        pilot = Weighted(*batch(max(options.samples // 4, 20 * target.dimension)))
+    size = max(min(options.samples // 4, 1000), 20 * target.dimension)
+    for growth in _PILOTS:
+        pilot = Weighted(*batch(growth * size))
         if pilot.ess > _GOOD_PILOT * len(pilot.points):
             break
         proposal = _refitted(proposal, pilot)
