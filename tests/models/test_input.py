@@ -193,6 +193,13 @@ def test_a_slip_does_not_turn_numbers_into_categories(tmp_path):
         models.linear("y ~ x", path)
 
 
+def test_levels_that_look_alike():
+    doses = ["caf\u00e9", "cafe\u0301", "low", "Low.", "A+", "A-"] * 4
+    for formula in ("y ~ dose", "y ~ (1 | dose)"):
+        notes = models.linear(formula, TABLE.assign(dose=doses)).recipe.notes
+        assert notes == ["dose has levels that look alike but were kept apart: 'Low.', 'low'."]
+
+
 def test_a_file_gives_the_data_that_its_table_does(tmp_path):
     TABLE.to_csv(path := tmp_path / "a.csv", sep=";", decimal=",")
     ours, theirs = (models.linear("y ~ x + dose + (1 | site)", t).data for t in (TABLE, path))

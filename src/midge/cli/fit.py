@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -138,6 +139,8 @@ def fit(
     if write_data:
         write_dump(write_data, model.data)
     if show_model:
+        for note in model.recipe.notes:
+            print(f"NOTE: {note}", file=sys.stderr)
         print_json({"model": model.source}) if output.json else print(model.source, end="")
         return DONE
     if predict:

@@ -1,9 +1,11 @@
 """The user's table, as columns of numbers or of categories."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -49,6 +51,17 @@ def level_name(value: Any) -> str:
 def listed(words: Sequence[Any], most: int = _LISTED) -> str:
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(map(str, words[:most])) + rest
+
+
+def lookalikes(label: str, levels: Sequence[str]) -> list[str]:
+    """A note if some levels may be one level, spelt in several ways."""
+    keys = ["".join(normalize("NFKC", level).casefold().split()).rstrip(".,;") for level in levels]
+    counts = Counter(keys)
+    twins = [level for key, level in sorted(zip(keys, levels, strict=True)) if counts[key] > 1]
+    note = (
+        f"{label} has levels that look alike but were kept apart: {listed(list(map(repr, twins)))}."
+    )
+    return [note] if twins else []
 
 
 class Columns:
@@ -109,7 +122,7 @@ class Columns:
             rows = [[cell] for cell in cells]
             lines = list(range(1, len(rows) + 1))
             source, index = Table(self.name, [name], rows, lines, [""], [], [], ","), 0
-        texts = [None if cell.lower() in _NO_CATEGORY else cell for cell in cells]
+        texts = [None if cell.lower() in _NO_CATEGORY else normalize("NFC", cell) for cell in cells]
         if as_categories and any(text and text.lower() in MISSING for text in texts):
             return Categories.of([texts[row] for row in self.rows])
         try:

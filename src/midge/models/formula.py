@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from midge.errors import DataError, ModelError, SettingError, suggest
-from midge.models.columns import Categories, Columns, as_numbers, listed
+from midge.models.columns import Categories, Columns, as_numbers, listed, lookalikes
 from midge.models.factors import Factor, Token, span_of, tokenize
 
 INTERCEPT = "Intercept"
@@ -133,13 +133,8 @@ class Terms:
         return f"{label}[{self.levels[key][int(place)] if key in self.levels else int(place) + 1}]"
 
     def notes(self) -> list[str]:
-        notes = []
-        for key, levels in self.levels.items():
-            lower = [level.lower() for level in levels]
-            if twins := [level for level in levels if lower.count(level.lower()) > 1]:
-                label = self.factors[key].label
-                notes.append(f"{label} has levels that differ only in case: {listed(twins)}.")
-        return notes
+        named = ((self.factors[key].label, levels) for key, levels in self.levels.items())
+        return [note for label, levels in named for note in lookalikes(label, levels)]
 
 
 @dataclass

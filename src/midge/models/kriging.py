@@ -125,6 +125,14 @@ class Spatial(Regression):
 
     def field(self, given: dict[str, np.ndarray], sites: np.ndarray) -> np.ndarray:
         """Kriging: the field's conditional mean and sd, each as (draw, site)."""
+        import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+        from threadpoolctl import threadpool_limits
+
+        # On matrices this small, threads mostly wait for each other.
+        with threadpool_limits(1):
+            return self._krige(given, sites)
+
+    def _krige(self, given: dict[str, np.ndarray], sites: np.ndarray) -> np.ndarray:
         from scipy.linalg import cholesky, solve_triangular
 
         residuals, size = self.response.y - _trend(self.recipe.data, given), len(self.table)

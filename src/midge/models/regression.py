@@ -8,7 +8,7 @@ import numpy as np
 from midge.errors import DataError, ModelError, SettingError
 from midge.model import Model
 from midge.models.coefficients import Coefficients
-from midge.models.columns import Columns, as_numbers, listed
+from midge.models.columns import Columns, as_numbers, listed, lookalikes
 from midge.models.families import FAMILIES, LINKS, Family
 from midge.models.formula import Formula, columns_of
 from midge.models.groups import Effects
@@ -66,6 +66,9 @@ class Regression(ReadyModel):
         self._check_terms()
         recipe.data = self._predictors(self.table)[0] | {"y": self.response.y} | self.response.data
         recipe.notes += [*self.response.notes, *parsed.fixed.notes()]
+        recipe.notes += lookalikes(parsed.response.label, self.response.levels)
+        for label, levels in {e.grouping.label: e.levels for e in self.effects}.items():
+            recipe.notes += lookalikes(label, levels)
 
         chosen = Priors(priors)
         self._title = [comment(self.family.title), comment(" ".join(formula.split()))]
