@@ -117,6 +117,11 @@ def test_heavy_censoring_by_a_column_of_limits():
     recovered(models.censored("y ~ .", table, upper="limit"), {"Intercept": 0, "x": 2, "sigma": 1})
 
 
+def test_a_true_censored_model_passes_its_predictive_check():
+    fit = models.censored(f"tobit ~ {PREDICTORS}", TABLE, lower=0).sample(draws=250, seed=1)
+    assert all(0.005 < row["p"] < 0.995 for row in fit.predictive_check().results.values())
+
+
 def test_hierarchical_logit():
     recovered(models.logistic("binary ~ x + (1 + x | g)", tables.groups(seed=2)), EFFECTS)
 

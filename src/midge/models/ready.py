@@ -14,6 +14,7 @@ from midge.errors import SettingError
 from midge.model import Model
 from midge.models.recipe import Recipe
 from midge.posterior import Posterior, save_figure
+from midge.posterior.checking import PredictiveCheck, Statistic, predictive_check
 from midge.posterior.draws import Names, check_count
 from midge.posterior.elements import Elements
 from midge.posterior.files import PathLike
@@ -52,6 +53,10 @@ class ReadyModel(Model):
     def _settings(self, given: dict[str, Any]) -> dict[str, Any]:
         """The arguments of ``sample``, with any defaults of this kind of model."""
         return given
+
+    def as_recorded(self, replicates: Values) -> tuple[Values, Values]:
+        """The data and their replicates, in forms that can be compared."""
+        return self.data, replicates
 
     def remarks(self, fit: "Fit") -> list[str]:
         """Notes that depend on the draws."""
@@ -158,6 +163,17 @@ class Fit(Posterior):
         check_count("draws", draws)
         check("seed", seed or 0, whole_number(0, 2**63))
         return self.model.predict(self, table, draws, seed)
+
+    def predictive_check(
+        self,
+        statistics: Mapping[str, Statistic] | None = None,
+        draws: int = 1000,
+        seed: int | None = 0,
+    ) -> PredictiveCheck:
+        """As `midge.Posterior.predictive_check`. Replicates are censored as the data were."""
+        return predictive_check(
+            *self.model.as_recorded(self.predict(None, draws, seed)), statistics
+        )
 
     @property
     def _nodes(self) -> list[str]:

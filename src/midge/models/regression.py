@@ -263,6 +263,11 @@ class Regression(ReadyModel):
         is_smooth = not (self.effects or self._required or formula.fixed.levels)
         return is_smooth and len(columns_of(formula.predictors)) == 1
 
+    def as_recorded(self, replicates: Values) -> tuple[Values, Values]:
+        if self.response.limits is None:
+            return super().as_recorded(replicates)
+        return {"y": self.response.y}, {"y": np.clip(replicates["y"], *self.response.limits)}
+
     def remarks(self, fit: Fit) -> list[str]:
         notes = []
         if self.coefficient_names and not self._is_separated and fit.holds(["coefficients"]):

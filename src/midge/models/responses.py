@@ -24,6 +24,7 @@ class Response:
     notes: list[str] = field(default_factory=list)
     #: The share of the values that are not censored. The fewer, the more of the spread is unseen.
     measured: float = 1.0
+    limits: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def column(factor: Factor, table: Columns) -> np.ndarray:
@@ -132,9 +133,8 @@ def limits(factor: Factor, table: Columns, options: Options) -> Response:
         "most": np.where(below, lower, np.inf),
     }
     note = f"Of {len(y):,} values, {below.sum():,} are censored below and {above.sum():,} above."
-    return Response(
-        np.clip(y, lower, upper), data=data, notes=[note], measured=1 - np.mean(below | above)
-    )
+    measured = 1 - np.mean(below | above)
+    return Response(np.clip(y, lower, upper), [], data, [note], measured, (lower, upper))
 
 
 def _limit(side: str, given: Any, table: Columns, none: float) -> np.ndarray:
