@@ -368,3 +368,13 @@ def test_the_offices_carbon_dioxide():
         ventilation={"changes": [60 * (hour - 14) for hour in hours]},
     )
     assert fit.adequacy["room"]["relative_rms_error"] < 0.1
+
+
+def test_laplace_samples_round_an_outsize_weight():
+    banana = "model { a ~ dnorm(0, 1)  b ~ dnorm(0, 0.01)  y ~ dnorm(b - a^2, 4) }"
+    fit = midge.Model(banana, {"y": 0}).sample(method="laplace", seed=1, draws=5000)
+    a = np.linspace(-6, 6, 2001)
+    density = stats.norm.pdf(a) * stats.norm.pdf(a**2, 0, np.sqrt(100.25))
+    assert fit["a"].std() == pytest.approx(np.sqrt(density @ a**2 / density.sum()), rel=0.06)
+    evidence = np.log(np.trapezoid(density, a))
+    assert fit.statistics["log_evidence"] == pytest.approx(evidence, abs=0.06)

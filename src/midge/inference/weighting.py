@@ -17,6 +17,8 @@ from midge.errors import SamplingError
 from midge.samplers.mode import Mode
 from midge.samplers.options import ImisOptions, LaplaceOptions, SirOptions
 
+#: A weight is outsize if it makes up this share of the sum of the squared weights.
+_MOST_PATCHES, _OUTSIZE = 16, 0.1
 _PILOTS, _GOOD_PILOT = (1, 1, 2, 4, 6), 0.25
 
 
@@ -66,30 +68,24 @@ def _log_ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     )
 
 
-def _accumulated(
-    batch: Callable[[int], tuple[np.ndarray, np.ndarray]], size: int, most: int, target_ess: float
-) -> Iterator[Weighted]:
-    sample = Weighted(*batch(min(size, most)))
-    while True:
-        yield sample
-        # Growing batches keep the total work linear in the size of the sample.
-        held = len(sample.points)
-        growth = min(1.05 * target_ess / sample.ess - 1, 0.5)
-        if not (count := min(max(size, int(growth * held)), most - held)):
-            return
-        points, log_weights = batch(count)
+def _next_count(sample: Weighted, options: SirOptions | LaplaceOptions) -> int:
+    """Growing batches keep the total work linear in the size of the sample."""
+    held, growth = len(sample.points), min(1.05 * options.target_ess / sample.ess - 1, 0.5)
+    return min(max(options.samples, int(growth * held)), options.max_samples - held)
+
+
+def sir(target: Target, options: SirOptions) -> Iterator[Weighted]:
+    sample = Weighted(np.zeros((0, target.dimension)), np.zeros(0))
+    count = min(options.samples, options.max_samples)
+    while count > 0:
+        points = target.draw_prior(count)
+        log_weights = _log_ratio(target.log_density(points), target.log_prior(points))
         sample = Weighted(
             np.concatenate([sample.points, points]),
             np.concatenate([sample.log_weights, log_weights]),
         )
-
-
-def sir(target: Target, options: SirOptions) -> Iterator[Weighted]:
-    def batch(count: int) -> tuple[np.ndarray, np.ndarray]:
-        points = target.draw_prior(count)
-        return points, _log_ratio(target.log_density(points), target.log_prior(points))
-
-    return _accumulated(batch, options.samples, options.max_samples, options.target_ess)
+        yield sample
+        count = _next_count(sample, options)
 
 
 @dataclass(frozen=True)
@@ -192,24 +188,50 @@ def _refitted(proposal: Elliptical, sample: Weighted) -> Elliptical:
     return Elliptical(proposal.centre + shift, covariance, proposal.df)
 
 
+class _Mixture:
+    """Points from several proposals, weighted as if each came from the mixture of them all."""
+
+    def __init__(self, target: Target, stream: np.random.Generator) -> None:
+        self._target, self._stream = target, stream
+        self._points, self._log_joint = np.zeros((0, target.dimension)), np.zeros(0)
+        self._log_sum = np.zeros(0)
+        self._parts: list[tuple[Elliptical, int]] = []
+
+    def add(self, proposal: Elliptical, count: int) -> Weighted:
+        new = proposal.draw(self._stream, count)
+        self._parts.append((proposal, count))
+        old = np.logaddexp(self._log_sum, proposal.log_density(self._points) + math.log(count))
+        parts = [part.log_density(new) + math.log(size) for part, size in self._parts]
+        self._log_sum = np.concatenate([old, np.logaddexp.reduce(parts)])
+        self._points = np.concatenate([self._points, new])
+        self._log_joint = np.concatenate([self._log_joint, self._target.log_density(new)])
+        log_mixture = self._log_sum - math.log(len(self._points))
+        return Weighted(self._points, _log_ratio(self._log_joint, log_mixture))
+
+
 def laplace(
     target: Target, mode: Mode, options: LaplaceOptions, stream: np.random.Generator
 ) -> Iterator[Weighted]:
     proposal = Elliptical(
         mode.point, mode.regular_covariance(), options.df if options.corrected else math.inf
     )
-
-    def batch(count: int) -> tuple[np.ndarray, np.ndarray]:
-        points = proposal.draw(stream, count)
-        return points, _log_ratio(target.log_density(points), proposal.log_density(points))
-
+    mixture = _Mixture(target, stream)
     if not options.corrected:
-        return _accumulated(batch, options.samples, options.samples, options.target_ess)
+        yield mixture.add(proposal, options.samples)
+        return
     # A skewed posterior lies well to one side of its mode. Pilots find where, and are thrown away.
     size = max(min(options.samples // 4, 1000), 20 * target.dimension)
     for growth in _PILOTS:
-        pilot = Weighted(*batch(growth * size))
+        pilot = _Mixture(target, stream).add(proposal, growth * size)
         if pilot.ess > _GOOD_PILOT * len(pilot.points):
             break
         proposal = _refitted(proposal, pilot)
-    return _accumulated(batch, options.samples, options.max_samples, options.target_ess)
+    count, patches = min(options.samples, options.max_samples), 0
+    while count > 0:
+        sample = mixture.add(proposal, count)
+        # One outsize weight marks a region that the proposal misses. As in IMIS, sample round it.
+        while patches < _MOST_PATCHES and sample.weights.max() ** 2 * sample.ess > _OUTSIZE:
+            centre, patches = sample.points[sample.weights.argmax()], patches + 1
+            sample = mixture.add(Elliptical(centre, proposal.covariance / 2, proposal.df), size)
+        yield sample
+        count = _next_count(sample, options)
