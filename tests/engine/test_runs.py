@@ -159,3 +159,20 @@ def test_refusals_name_their_cause(text, data, message):
 def test_unused_data_are_noted_when_nothing_is_observed():
     fit = midge.Model("model { y ~ dnorm(0, 1) }", {"response": 1}).sample(draws=10, seed=1)
     assert "does not use response" in fit.notes[0]
+
+
+def test_a_path_that_overflows_does_not_spoil_the_next():
+    text = """model {
+      a ~ dnorm(0, 1)  b ~ dnorm(a, 100)
+      zero ~ dloglik(-exp(exp(40 * (b - 1))))
+    }"""
+    fit = midge.Model(text, {"zero": 0}).sample(draws=2000, seed=1, method="nuts", metric="dense")
+    assert fit["a"][:, -200:].std(axis=1).min() > 0.3
+
+
+def test_bounds_that_the_data_set_are_no_wall():
+    text = "model { for (i in 1:6) { y[i] ~ dunif(0, top) } top ~ dunif(0, 1e6) }"
+    fit = midge.Model(text, {"y": np.arange(1, 7)}).sample(draws=4000, seed=1, method="nuts")
+    assert fit["top"].min() >= 6
+    assert fit.summary()["ess_bulk"].min() > 2000
+    assert not disagreements({"x": np.log(fit["top"] / 6)}, {"x": {"mean": 0.2, "sd": 0.2}})

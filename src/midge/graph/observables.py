@@ -31,6 +31,8 @@ def lower_observable(lowering: StochasticLowering, relation: Relation, free: np.
         raise ModelError(
             f"{statement.distribution.function} takes no bounds.", statement.bounds.span
         )
+    if not relation.sizes.all():
+        raise ModelError(f"{statement.target.name} is empty.", statement.target.span)
     observed = block.space.memory.known[relation.cells[segments.starts_of(relation.sizes)]]
     if not observed.all():
         block.assign(relation.take(np.flatnonzero(~observed)), statement.distribution)

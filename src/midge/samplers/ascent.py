@@ -45,4 +45,3 @@ def ascend(
             climb.stop_if(has_slowed & (climb.index > 0))
     with lanes(length) as i:
         position[i] = best[i]
-        signs[i] = steps[i] = best[i] = 0.0  # other users of ``work`` count on its zero padding

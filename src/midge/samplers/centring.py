@@ -89,6 +89,11 @@ def has_funnel(nodes: Nodes, moving: np.ndarray) -> bool:
     """Whether the nodes have a location, and a scale that moves with them."""
     if nodes.family not in PRECISIONS or nodes.bounds != NO_BOUNDS:
         return False
+    # In a walk of higher order, standardising one node at a time makes matters worse.
+    own = np.zeros_like(moving)
+    own[nodes.cells] = True
+    if sum(own[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[:1])) > 1:
+        return False
     return any(moving[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[1:2]))
 
 

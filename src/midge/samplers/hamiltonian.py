@@ -150,7 +150,7 @@ class Hamiltonian(BlockUpdate):
 
     def adapt(self, machines: Sequence[Machine], window: Window, options: NutsOptions) -> None:
         trace = self.trace(machines)
-        if self.alone and _EARLY <= window.progress <= _LAST_CENTRING and trace.shape[1] >= 12:
+        if self.alone and _EARLY < window.progress <= _LAST_CENTRING and trace.shape[1] >= 12:
             self._recall_strays(machines, trace, window)
         tunings = np.array([machine.scratch[self._tuning] for machine in machines])
         totals = tunings.sum(axis=0)
@@ -183,7 +183,7 @@ class Hamiltonian(BlockUpdate):
         with np.errstate(all="ignore"):
             spreads = np.log(trace[:, trace.shape[1] // 2 :, dimension : 2 * dimension].std(axis=1))
             wider = np.maximum((spreads - spreads[best]).sum(axis=1), 0)
-        strays = heights[best] - heights - wider > 25 + 3 * dimension**0.5
+        strays = heights[best] - heights - wider > 20 + dimension
         for chain in np.flatnonzero(strays).tolist():
             machines[chain].state[:], trace[chain] = machines[best].state, trace[best]
             for scratch in (self._tuning, self._gradient, self._proposal):

@@ -13,7 +13,7 @@ import numpy as np
 
 #: The most directions that the metric corrects.
 MOST_DIRECTIONS = 48
-_MOST_SEARCHED_DRAWS = 240
+_MOST_SEARCHED_DRAWS = 480
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import math
 from enum import IntEnum, auto
 
 from midge.native.arithmetic import bit_and, integer, is_finite, minimum, real, select, sqrt
-from midge.native.builder import Buffer, Variable, call, lanes, repeat, sum_lanes, when
+from midge.native.builder import Buffer, Variable, call, lanes, loop, repeat, sum_lanes, when
 from midge.native.expr import Expr, Like
 from midge.native.maths import exp
 from midge.native.random import Random
@@ -117,6 +117,8 @@ def transition(
     with when(tuning[Tuning.IS_CURRENT].equals(0)):
         tuning[Tuning.DENSITY] = call(density, frame, 0)
         copy(length, (kept_gradient, gradient))
+    with loop(dimension, length) as padding:
+        momentum[padding] = 0.0  # a path that overflowed has left NaN there
     random.fill_normal(momentum, dimension)
     path.feel(kept_gradient)
     kinetic = Variable(0.0, vector=True)

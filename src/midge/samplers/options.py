@@ -79,7 +79,8 @@ class PlanOptions(Options):
 
 @dataclass(frozen=True)
 class NutsOptions(PlanOptions):
-    target_acceptance: float = _setting(0.8, _between(0, 1))
+    #: Lower than Stan's 0.8, since a step that goes wrong is subdivided.
+    target_acceptance: float = _setting(0.7, _between(0, 1))
     max_depth: int = _setting(10, whole_number(1, 15))
     #: "auto" adds to the diagonal the directions that need it.
     metric: str = _setting("auto", one_of("auto", "diagonal", "dense"))

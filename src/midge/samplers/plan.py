@@ -29,6 +29,7 @@ from midge.samplers.reduction import (
     integrate_normal,
 )
 from midge.samplers.slicing import OneAtATime
+from midge.samplers.transforms import within_walls
 from midge.samplers.update import Conditional, ExactDraw, Update
 from midge.samplers.walking import RandomWalk
 
@@ -173,7 +174,9 @@ class _Planner:
             if method == "metropolis":
                 self.updates.append(RandomWalk(FreeBlock(self.graph, nodes), alone))
             else:
-                block = FreeBlock(self.graph, nodes, centring=method != "gibbs")
+                block = FreeBlock(
+                    self.graph, within_walls(self.graph, nodes), centring=method != "gibbs"
+                )
                 self.updates.append(Hamiltonian(block, alone, may_propose=method == "auto"))
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from midge.graph.graph import Graph
 from midge.graph.nodes import Nodes
 from midge.ir import segments
 from midge.ir.pieces import Terms
@@ -15,7 +17,7 @@ from midge.ir.tensor import Tensor
 from midge.ir.workspace import Workspace
 from midge.library.matrices import LOGDET
 from midge.native.arithmetic import clamp, real, select
-from midge.native.expr import Expr, constant
+from midge.native.expr import Expr, addends, constant
 from midge.native.maths import exp, ilogit, log, softplus
 
 # A start that lies on its bound is brought this far in.
@@ -39,6 +41,31 @@ class Mapping:
     def add_jacobian(self, cells: np.ndarray, value: Expr) -> None:
         if not value.is_number(0):
             self.jacobian.append(Terms(cells, (value,)))
+
+
+def within_walls(graph: Graph, nodes: Sequence[Nodes]) -> list[Nodes]:
+    """With the bounds that data set, as y ~ dunif(0, top) does, so that paths meet no wall."""
+    limits: list[list[tuple[np.ndarray, np.ndarray]]] = [[], []]
+    for terms in graph.terms:
+        for addend in addends(terms.value) if terms.observed else ():
+            if addend.op == "require" and (test := addend.args[0]).op in ("less", "less_equal"):
+                for side, (limit, read) in enumerate((test.args, test.args[::-1])):
+                    if limit.is_constant and read.op == "load":
+                        limits[side].append(
+                            (read.args[0].column(terms.rows), limit.column(terms.rows))
+                        )
+    nodes = list(nodes)
+    for side, tighter in enumerate((np.maximum, np.minimum)):
+        for cells, values in limits[side]:
+            for number, part in enumerate(nodes):
+                if part.sizes is None and part.exprs[side].is_constant:
+                    row, mine = segments.join(cells, part.cells)
+                    bound = part.exprs[side].column(part.rows).astype(float)
+                    exprs = list(part.exprs)
+                    tighter.at(bound, mine, values[row])
+                    exprs[side] = constant(bound)
+                    nodes[number] = part.with_exprs(exprs) if len(mine) else part
+    return nodes
 
 
 def coordinate_count(nodes: Nodes, known: np.ndarray) -> int:
