@@ -150,7 +150,7 @@ class Hamiltonian(BlockUpdate):
 
     def adapt(self, machines: Sequence[Machine], window: Window, options: NutsOptions) -> None:
         trace = self.trace(machines)
-        if self.alone and _EARLY < window.progress <= _LAST_CENTRING and trace.shape[1] >= 12:
+        if self.alone and _EARLY <= window.progress <= _LAST_CENTRING and trace.shape[1] >= 12:
             self._recall_strays(machines, trace, window)
         tunings = np.array([machine.scratch[self._tuning] for machine in machines])
         totals = tunings.sum(axis=0)
