@@ -54,9 +54,9 @@ class ReadyModel(Model):
         """The arguments of ``sample``, with any defaults of this kind of model."""
         return given
 
-    def as_recorded(self, replicates: Values) -> tuple[Values, Values]:
+    def replicate(self, fit: "Fit", draws: int, seed: int | None) -> tuple[Values, Values]:
         """The data and their replicates, in forms that can be compared."""
-        return self.data, replicates
+        return self.data, fit.predict(None, draws, seed)
 
     def remarks(self, fit: "Fit") -> list[str]:
         """Notes that depend on the draws."""
@@ -171,9 +171,8 @@ class Fit(Posterior):
         seed: int | None = 0,
     ) -> PredictiveCheck:
         """As `midge.Posterior.predictive_check`. Replicates are censored as the data were."""
-        return predictive_check(
-            *self.model.as_recorded(self.predict(None, draws, seed)), statistics
-        )
+        check_count("draws", draws)
+        return predictive_check(*self.model.replicate(self, draws, seed), statistics)
 
     @property
     def _nodes(self) -> list[str]:

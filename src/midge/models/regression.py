@@ -263,10 +263,12 @@ class Regression(ReadyModel):
         is_smooth = not (self.effects or self._required or formula.fixed.levels)
         return is_smooth and len(columns_of(formula.predictors)) == 1
 
-    def as_recorded(self, replicates: Values) -> tuple[Values, Values]:
+    def replicate(self, fit: Fit, draws: int, seed: int | None) -> tuple[Values, Values]:
         if self.response.limits is None:
-            return super().as_recorded(replicates)
-        return {"y": self.response.y}, {"y": np.clip(replicates["y"], *self.response.limits)}
+            return super().replicate(fit, draws, seed)
+        # Every row is drawn afresh: the model's own simulation keeps the censored ones censored.
+        drawn = self.predict_rows(fit, self.table, draws, seed)["y"]
+        return {"y": self.response.y}, {"y": np.clip(drawn, *self.response.limits)}
 
     def remarks(self, fit: Fit) -> list[str]:
         notes = []
