@@ -1,7 +1,8 @@
 """Regression with a Gaussian process over sites in the plane, which is integrated out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +38,16 @@ _FAMILY = Family(
 )
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On matrices this small, the threads of BLAS mostly wait for each other."""
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
+
+
 class Spatial(Regression):
     """See `midge.models.spatial`."""
 
@@ -56,6 +67,9 @@ class Spatial(Regression):
             raise SettingError(f"covariance must be one of {known}, not {covariance!r}.")
         self.coordinates, (self._form, self._reach) = list(coordinates), CORRELATIONS[covariance]
         super().__init__(_FAMILY, formula, table, priors, missing, number_columns=coordinates)
+
+    sample = _one_thread()(Regression.sample)  # type: ignore[assignment]
+    log_likelihood = _one_thread()(Regression.log_likelihood)
 
     def sites(self, table: Columns) -> np.ndarray:
         for name in self.coordinates:
@@ -123,16 +137,9 @@ class Spatial(Regression):
         given = fit.pooled(["coefficients", "field_sd", "sigma", "range"], draws)
         return {name: values.reshape(len(values), -1) for name, values in given.items()}
 
+    @_one_thread()
     def field(self, given: dict[str, np.ndarray], sites: np.ndarray) -> np.ndarray:
         """Kriging: the field's conditional mean and sd, each as (draw, site)."""
-        import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-        from threadpoolctl import threadpool_limits
-
-        # On matrices this small, threads mostly wait for each other.
-        with threadpool_limits(1):
-            return self._krige(given, sites)
-
-    def _krige(self, given: dict[str, np.ndarray], sites: np.ndarray) -> np.ndarray:
         from scipy.linalg import cholesky, solve_triangular
 
         residuals, size = self.response.y - _trend(self.recipe.data, given), len(self.table)
