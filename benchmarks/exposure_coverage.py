@@ -20,7 +20,9 @@ def curves(beta: float, flow: float, emission: float) -> np.ndarray:
     return np.array([(expm(rates * off) - expm(rates * on)) @ steady for off, on in since])
 
 
-def one_log(correlation: float, seed: int, errors: dict) -> tuple[np.ndarray, bool]:
+def one_log(
+    correlation: float, seed: int, errors: dict, draws: int | None
+) -> tuple[np.ndarray, bool]:
     random = np.random.default_rng([seed, round(100 * correlation)])
     truth = np.exp(random.uniform(np.log([2, 4, 30]), np.log([12, 25, 600])))
     shocks = random.standard_normal((len(MINUTES), 2))
@@ -31,7 +33,7 @@ def one_log(correlation: float, seed: int, errors: dict) -> tuple[np.ndarray, bo
         room={"near_volume": NEAR, "far_volume": FAR},
         source={"on": [0, SOURCE_OFF]},
         errors=errors,
-    ).fit(seed=seed, threads=1, progress=False)
+    ).fit(seed=seed, draws=draws, threads=1, progress=False)
     low, high = np.quantile([fit[name] for name in ("beta", "Q", "G")], [0.025, 0.975], (1, 2))
     return (low < truth) & (truth < high), fit.verdict.reliable
 
@@ -41,10 +43,14 @@ def main() -> None:
     parser.add_argument("--logs", type=int, default=200)
     parser.add_argument("--errors", default="autocorrelated")
     parser.add_argument("--correlations", type=float, nargs="+", default=[0, 0.5, 0.9])
+    parser.add_argument("--draws", type=int, help="of each chain; fewer are quicker")
     options = parser.parse_args()
     print("lag-1   beta      Q      G  reliable")
     for correlation in options.correlations:
-        logs = [one_log(correlation, n, {"model": options.errors}) for n in range(options.logs)]
+        logs = [
+            one_log(correlation, n, {"model": options.errors}, options.draws)
+            for n in range(options.logs)
+        ]
         covered, reliable = (np.mean(each, axis=0) for each in zip(*logs, strict=True))
         shares = "".join(f"{share:7.1%}" for share in covered)
         print(f"{correlation:5g}{shares}{reliable:10.1%}", flush=True)

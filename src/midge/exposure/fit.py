@@ -65,7 +65,10 @@ def sample(scenario: "Scenario", **options: Any) -> "Fit":
         elif checkpoint := options.get("checkpoint"):
             posterior.save(getattr(checkpoint, "path", checkpoint))
     if posterior is None:
-        posterior = model.sample(monitor, **options)
+        # Fitted proposals stick in the long tails of a drift's size and memory, and NUTS does not.
+        drifts = bool(study.errors.floors) and options.get("method", "auto") == "auto"
+        settings: dict[str, Any] = (options | {"method": "nuts"}) if drifts else options
+        posterior = model.sample(monitor, **settings)
     fit = Fit(posterior, scenario, options).select(shown)
     if not {"draws", "ess"} & {key for key, value in options.items() if value is not None}:
         _lengthen(fit)
@@ -77,7 +80,7 @@ def _lengthen(fit: "Fit") -> None:
     most = _LONGEST * fit.draws
     while not (fit.resampled or fit.record.interrupted) and fit.draws < most:
         columns = fit.columns()
-        fewest = np.fmin.reduce(np.fmin(columns["ess_bulk"], 2 * columns["ess_tail"]))
+        fewest = np.fmin.reduce(np.fmin(columns["ess_bulk"], 2.5 * columns["ess_tail"]))
         if not fewest < _EFFECTIVE_DRAWS:
             return
         growth = np.clip(1.2 * _EFFECTIVE_DRAWS / fewest, 1.5, 3)

@@ -20,6 +20,9 @@ _KEYS = {
     "dependent": ("df", "scale"),
 }
 _FOREVER = 1e12
+_WHITE = "share of that variance which is white noise"
+#: Of the drift's variance to that of the white noise: from about 1e-5 to 300.
+_DRIFT_RATIO = Prior("skewed", (1.0, 4.5, -2.5), default=True)
 TAUS = ("tau_near", "tau_far", "tau_near_far")
 
 
@@ -137,13 +140,13 @@ def _drift_and_noise(section: Section, zone: str, meaning: str, times: Times) ->
     gaps = _gaps(times)
     gaps = gaps[(gaps > 0) & (gaps < _FOREVER)]
     step = float(np.median(gaps)) if len(gaps) else 1.0
-    # The default correlation time lies mostly between that step and a third of a run. A log of
-    # thousands of readings can show a longer memory by itself.
+    # The default correlation time is a few steps, and seldom a third of a run. A log of thousands
+    # of readings can show a longer memory by itself.
     longest = float(np.clip(gaps.sum() / (times.run.max() + 1) / 3, 20 * step, 300 * step))
-    memory = default_lognormal(float(np.sqrt(step * longest)), float(np.log(longest / step) / 3))
+    reach = float(np.log(longest / step))
+    memory = default_lognormal(step * float(np.exp(reach / 5)), reach / 3)
     # A drift that is forgotten within a step is white noise, so the readings could not choose.
     memory = replace(memory, low=step)
-    even = Prior("beta", (1.0, 1.0), high=1.0, default=True)
     share = units.Kind("share", "", high=1.0)
     tau, white, lag = (f"{name}_{zone}" for name in ("tau", "white", "memory"))
     if zone in section:
@@ -157,10 +160,14 @@ def _drift_and_noise(section: Section, zone: str, meaning: str, times: Times) ->
             f"scatter_{zone}": Quantity(default_lognormal(0.005, 3), units.VARIANCE, ""),
             f"step_{zone}": Quantity(step, units.DURATION, ""),
         }
-    return known | {
-        white: section.quantity("white_share", share, "share of that which is white noise", even),
-        lag: section.quantity("correlation_time", units.DURATION, "memory of the rest", memory),
-    }
+    if "white_share" in section:
+        known[white] = section.quantity("white_share", share, _WHITE)
+    else:
+        # Either part may be negligible. An even prior on the share would see drift in white noise.
+        known[f"drift_ratio_{zone}"] = Quantity(_DRIFT_RATIO, units.FACTOR, "")
+        known[white] = Quantity(f"1 / (1 + drift_ratio_{zone})", share, _WHITE)
+    known[lag] = section.quantity("correlation_time", units.DURATION, "memory of the rest", memory)
+    return known
 
 
 def _partners(near: Times, far: Times) -> np.ndarray:
