@@ -20,11 +20,12 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     script = tmp_path / "example.py"
     script.write_text("\n".join(examples(page)), "utf-8")
     monkeypatch.chdir(tmp_path)
-    assert "midge" in str(runpy.run_path(str(script), run_name="__main__").values())
+    runpy.run_path(str(script), run_name="__main__")
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

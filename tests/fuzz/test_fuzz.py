@@ -31,7 +31,6 @@ def run_model(text, data, random):
     method = random.choice(METHODS)
     note(f"{text}\n{data}\n{method}")
     # These models are made to overflow, and NumPy may say so on the way to the error.
-    warnings.simplefilter("ignore", RuntimeWarning)
     model = midge.Model(text, data)
     warmup = None if method == "laplace" else 30
     posterior = model.sample(
