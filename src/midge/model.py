@@ -25,6 +25,7 @@ from midge.inference.prediction import PointwiseLikelihood, Simulator, unobserve
 from midge.inference.trial import best_plan
 from midge.language.syntax import Dialect
 from midge.native.random import new_stream
+from midge.native.threads import one_blas_thread
 from midge.posterior import Posterior, collect
 from midge.samplers.options import (
     ImportanceOptions,
@@ -123,7 +124,7 @@ class Model:
         return Model(self._source, new, self._asked_dialect, self._data_seed)
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
-        with self._lock:
+        with self._lock, one_blas_thread:
             if key not in self._built:
                 self._built[key] = make()
             return self._built[key]
@@ -200,7 +201,7 @@ class Model:
         settings = Settings(
             method, tuning, chains, warmup, thin, _seed(seed), starts, threads, progress
         )
-        with self._lock:
+        with self._lock, one_blas_thread:
             monitors = self._once(("monitors", names), lambda: Monitors(self._structure, names))
             if isinstance(tuning, PlanOptions):
                 compiled = self._plan(method, tuning)
@@ -288,7 +289,7 @@ class Model:
         Censored and finite discrete nodes are integrated out. Without the prior, the nodes that
         have no unknown parents keep only their bounds. ``seed`` scatters the starting points.
         """
-        with self._lock:
+        with self._lock, one_blas_thread:
             return optimize(self._structure, prior, _inits_by_chain(inits, 1)[0], _stream(seed))
 
     def simulate(

@@ -22,6 +22,7 @@ from midge.native.builder import Buffer, Module, call, pointer_at
 from midge.native.expr import Expr, Like, convert
 from midge.native.jit import MachineCode
 from midge.native.random import Random, stream_address
+from midge.native.threads import one_blas_thread
 
 _SPACES, _STREAM_SLOT, _PADDING = 3, 3, 8
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_int64)
@@ -159,7 +160,9 @@ class Machine:
 
     def call(self, function: str, argument: int = 0, check: bool = True) -> float:
         """Run a function, with the GIL released."""
-        result = _SIGNATURE(self.program.code.address(function))(self.frame.ctypes.data, argument)
+        with one_blas_thread:
+            native = _SIGNATURE(self.program.code.address(function))
+            result = native(self.frame.ctypes.data, argument)
         if check and (fault := self.state[FAULT_ARRAY]):
             self.state[FAULT_ARRAY] = 0
             array = self.program.memory.array_at(int(fault))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,9 @@ class Nodes(Piece):
     @property
     def arguments(self) -> tuple[Expr, ...]:
         return self.exprs[5:]
+
+    def with_arguments(self, arguments: Sequence[Expr]) -> Nodes:
+        return self.with_exprs([*self.exprs[:5], *arguments])
 
     @property
     def geometry(self) -> str:

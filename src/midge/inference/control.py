@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +18,7 @@ import numpy as np
 from midge.errors import SettingError
 from midge.inference.derivation import Derivation, Monitors
 from midge.native.random import new_stream
+from midge.native.threads import one_blas_thread
 from midge.record import Record
 from midge.samplers.options import Options
 
@@ -45,13 +45,6 @@ class Settings:
             new_stream(np.random.SeedSequence(self.seed, spawn_key=(chain, purpose)))
             for chain in range(self.chains)
         ]
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def _cores() -> int:
@@ -187,9 +180,7 @@ class Run:
     @contextmanager
     def _working(self) -> Iterator[None]:
         with ExitStack() as stack:
-            # Threaded BLAS would fight the chains for cores, and its sums depend on the thread
-            # count.
-            stack.enter_context(_blas().limit(limits=1))
+            stack.enter_context(one_blas_thread)
             threads = min(self._settings.threads or _cores(), self._settings.chains)
             self._pool = stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
             if (

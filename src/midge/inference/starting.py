@@ -108,8 +108,7 @@ class Starter:
         while True:
             search = _Search(self, stream, cells, values)
             try:
-                with np.errstate(all="ignore"):
-                    return search.run()
+                return search.run()
             except SamplingError as error:
                 failure, blamed = failure or error, search.given_culprits()[cells]
                 if not blamed.any() or self._has_stray(*given):
@@ -163,6 +162,7 @@ class _Search:
             self.terms = [*own, *self.terms]
             self.own_steps = Evaluator(schedule(whole.steps_for(own), memory), memory)
 
+    @np.errstate(all="ignore")
     def attempt(self) -> tuple[float, list[Terms]]:
         """The log density of the possible terms, and the impossible ones."""
         self.starts.run(self.spaces)
@@ -173,8 +173,7 @@ class _Search:
         for terms in self.terms:
             values = evaluate_rows(terms.value, terms.rows, self.spaces)
             finite = np.isfinite(values)
-            with np.errstate(over="ignore"):
-                total += values.sum(where=finite)
+            total += values.sum(where=finite)
             impossible += terms.where(~finite)
         return total, impossible
 

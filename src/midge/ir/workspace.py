@@ -12,7 +12,8 @@ from midge.native.arithmetic import real
 from midge.native.expr import Expr, add_up, constant, walk
 
 # Sums up to this length become plain additions, which fuse with the expression around them.
-_UNROLL_LIMIT = 16
+# The higher limit is for many sums side by side, which then vectorise across each other.
+_UNROLL_LIMIT, _UNROLL_MANY = 16, 60
 
 
 class Workspace:
@@ -51,8 +52,10 @@ class Workspace:
             return elements * constant(lengths)
         if elements.is_constant:
             return constant(np.bincount(segments.owners(lengths), elements.value, len(lengths)))
+        elements, lengths = _without_zeros(elements, lengths)
         length = int(lengths[0])
-        is_short = length <= _UNROLL_LIMIT and length * len(walk([elements])) < 500
+        is_short = length <= (_UNROLL_MANY if len(lengths) > 4 * length else _UNROLL_LIMIT)
+        is_short = is_short and length * len(walk([elements])) < 500
         if length == 1 and (lengths == 1).all():
             return elements
         if is_short and (lengths == length).all():
@@ -98,6 +101,18 @@ class Workspace:
             ):
                 matched[mine] = True
         return bool(matched.all())
+
+
+def _without_zeros(elements: Expr, lengths: np.ndarray) -> tuple[Expr, np.ndarray]:
+    """Shorten long sums whose weights are mostly zero, as in a design matrix of dummies."""
+    if elements.op != "multiply" or not elements.args[0].is_constant or lengths.min() <= 8:
+        return elements, lengths
+    owner, is_zero = segments.owners(lengths), elements.args[0].column(lengths.sum()) == 0
+    most = max(int(np.bincount(owner, ~is_zero).max()), 1)
+    if 2 * most > lengths.min():
+        return elements, lengths
+    rows = np.lexsort((is_zero, owner))[segments.ranks(lengths) < most]
+    return elements.take(rows), np.full(len(lengths), most)
 
 
 def _by_owner(owner: np.ndarray, elements: Expr, count: int) -> tuple[Expr, np.ndarray]:

@@ -15,15 +15,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from midge.graph.nodes import NO_BOUNDS, Nodes
+from midge.ir.memory import Memory
 from midge.ir.pieces import Assign
-from midge.ir.reads import cells_of, load, reads_in
+from midge.ir.reads import cells_of, load, reads_in, resolved
 from midge.ir.segments import concatenated
 from midge.native.arithmetic import sqrt
+from midge.native.expr import Expr, as_expr, constant
 from midge.native.maths import log
 from midge.samplers.transforms import Mapping
 
-#: The families that can be standardised, and the power of their tau that acts as a precision.
-PRECISIONS = {"dnorm": 1, "dt": 1, "dlogis": 2, "ddexp": 2}
+_LONGEST_VECTOR = 8
+# The power of each scalar family's tau that acts as a precision.
+_TAU_POWERS = {"dnorm": 1, "dt": 1, "dlogis": 2, "ddexp": 2}
 
 
 @dataclass(frozen=True)
@@ -85,27 +88,55 @@ def joined(centrings: Sequence[Centring]) -> Centring:
     return Centring(**arrays, watch=[step for part in centrings for step in part.watch])
 
 
+def locations_and_precisions(nodes: Nodes, memory: Memory) -> list[Expr]:
+    """What standardising needs of the arguments: a pair for each element, or one for all."""
+    if nodes.bounds != NO_BOUNDS:
+        return []
+    if nodes.family in _TAU_POWERS:
+        return [nodes.arguments[0], nodes.arguments[1] ** _TAU_POWERS[nodes.family]]
+    if nodes.family == "car.normal" and nodes.count == 1:
+        neighbours = memory.values[cells_of(nodes.arguments[2], 1)].mean()
+        return [as_expr(0.0), constant(neighbours) * nodes.arguments[3]]
+    if nodes.family not in ("dmnorm", "dmt") or nodes.sizes is None:
+        return []
+    size, pairs = int(nodes.sizes[0]), []
+    for k in range(size if size <= _LONGEST_VECTOR and (nodes.sizes == size).all() else 0):
+        for vector, place in zip(nodes.arguments, (k, k * (size + 1)), strict=False):
+            pairs.append(load(vector.args[0] + place * vector.args[1]))
+    return resolved(pairs, memory)
+
+
 def has_funnel(nodes: Nodes, moving: np.ndarray) -> bool:
-    """Whether the nodes have a location, and a scale that moves with them."""
-    if nodes.family not in PRECISIONS or nodes.bounds != NO_BOUNDS:
-        return False
+    """For nodes whose arguments are ``locations_and_precisions``: does a scale move with them?"""
     # In a walk of higher order, standardising one node at a time makes matters worse.
     own = np.zeros_like(moving)
     own[nodes.cells] = True
     if sum(own[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[:1])) > 1:
         return False
-    return any(moving[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[1:2]))
+    return any(moving[cells_of(read, nodes.rows)].any() for read in reads_in(nodes.arguments[1::2]))
 
 
-def add_centring(mapping: Mapping, nodes: Nodes, free: np.ndarray) -> Centring:
+def add_centrings(mapping: Mapping, nodes: Nodes, free: np.ndarray) -> list[Centring]:
+    cells, pairs = nodes.cells, len(nodes.arguments) // 2
+    if nodes.geometry == "zero_sum":  # the map to a zero sum is all but the identity
+        cells = mapping.outward.memory.new_cells(len(free))
+        mapping.add(nodes, cells)
+    return [
+        _standardised(mapping, cells[k::pairs], free[k::pairs], *nodes.arguments[2 * k : 2 * k + 2])
+        for k in range(pairs)
+    ]
+
+
+def _standardised(
+    mapping: Mapping, cells: np.ndarray, free: np.ndarray, mean: Expr, precision: Expr
+) -> Centring:
     space = mapping.outward
-    strength, pull, means, precisions = (space.memory.new_cells(nodes.count) for _ in range(4))
-    mean, precision = nodes.arguments[0], nodes.arguments[1] ** PRECISIONS[nodes.family]
+    strength, pull, means, precisions = (space.memory.new_cells(len(cells)) for _ in range(4))
     total = precision + load(strength)
     sd = 1 / sqrt(total)
     centre = sd * sd * (precision * mean + load(pull))
-    space.assign(nodes.cells, centre + sd * load(free))
-    mapping.inward.assign(free, (load(nodes.cells) - centre) / sd)
-    mapping.add_jacobian(nodes.cells, -0.5 * log(total))
+    space.assign(cells, centre + sd * load(free))
+    mapping.inward.assign(free, (load(cells) - centre) / sd)
+    mapping.add_jacobian(cells, -0.5 * log(total))
     watch = [Assign(means, (mean,)), Assign(precisions, (precision,))]
-    return Centring(nodes.cells, free, strength, pull, means, precisions, watch)
+    return Centring(cells, free, strength, pull, means, precisions, watch)

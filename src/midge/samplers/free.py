@@ -19,7 +19,7 @@ from midge.graph.schedule import Order, descendants, pieces_of, schedule
 from midge.ir.pieces import Terms
 from midge.ir.workspace import Workspace
 from midge.native.builder import give
-from midge.samplers.centring import add_centring, has_funnel, joined
+from midge.samplers.centring import add_centrings, has_funnel, joined
 from midge.samplers.transforms import Mapping, coordinate_count
 
 
@@ -42,8 +42,8 @@ class FreeBlock:
         for part, free in zip(
             nodes, np.split(self.coordinates, np.cumsum(counts)[:-1]), strict=False
         ):
-            if centring and has_funnel(part, moving):
-                centrings.append(add_centring(mapping, part, free))
+            if centring and len(free) and has_funnel(part, moving):
+                centrings += add_centrings(mapping, part, free)
             elif len(free):
                 mapping.add(part, free)
             else:  # a simplex with one element that is not fixed at zero

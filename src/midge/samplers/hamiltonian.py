@@ -132,6 +132,7 @@ class Hamiltonian(BlockUpdate):
 
     def begin(self, machines: Sequence[Machine], options: NutsOptions, warms_up: bool) -> None:
         for machine in machines:
+            machine.call(self.inward)
             machine.call(self.watch)
             self.block.centring.begin(machine.state)
             machine.call(self.inward)

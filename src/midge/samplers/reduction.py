@@ -18,8 +18,7 @@ from midge.ir import segments
 from midge.ir.pieces import Assign, Step
 from midge.ir.reads import load
 from midge.ir.workspace import Workspace
-from midge.native.expr import as_expr
-from midge.samplers.centring import PRECISIONS
+from midge.samplers.centring import locations_and_precisions
 from midge.samplers.conjugate import conjugate
 from midge.samplers.discrete import finite_conditional
 from midge.samplers.gaussian import gaussian_block, jointly_normal
@@ -93,12 +92,7 @@ def _can_draw(nodes: Nodes) -> bool:
 def _as_sampled(nodes: Nodes, space: Workspace) -> list[Nodes]:
     if nodes.geometry != "fixed_total":
         # Arguments are needed only to standardise a node; the rest would keep steps alive.
-        unused = () if nodes.family in PRECISIONS else nodes.arguments
-        return [
-            nodes.with_exprs(
-                [*nodes.exprs[: len(nodes.exprs) - len(unused)], *(as_expr(0.0) for _ in unused)]
-            )
-        ]
+        return [nodes.with_arguments(locations_and_precisions(nodes, space.memory))]
     # One element takes up the slack, so that each of the others can move alone.
     free = np.flatnonzero(~space.memory.known[nodes.cells])
     sizes = np.bincount(nodes.writers[free], minlength=nodes.count)
