@@ -10,7 +10,7 @@ from midge.samplers.plan import Plan
 from midge.samplers.walking import RandomWalk
 
 _WANTED_ESS, _USABLE_ESS, _BATCHES = 1300, 300, 20
-_UNNOTICED_CYCLES, _MOST_CYCLES = 2.5e8, 5e10
+_UNNOTICED_CYCLES, _MOST_CYCLES = 4e8, 5e10
 _UNNOTICED_VALUES, _MOST_VALUES = 5e5, 2.5e7
 _UNNOTICED_DRAWS, _MOST_DRAWS = 25_000, 250_000
 

@@ -1,8 +1,7 @@
 """Regression with a Gaussian process over sites in the plane, which is integrated out."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from midge.models.priors import Given, Prior, Priors, exponential, figure
 from midge.models.ready import Fit, Prediction
 from midge.models.recipe import Recipe, block, loop
 from midge.models.regression import Regression
+from midge.native.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,16 +38,6 @@ _FAMILY = Family(
 )
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """On matrices this small, the threads of BLAS mostly wait for each other."""
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1):
-        yield
-
-
 class Spatial(Regression):
     """See `midge.models.spatial`."""
 
@@ -67,9 +57,6 @@ class Spatial(Regression):
             raise SettingError(f"covariance must be one of {known}, not {covariance!r}.")
         self.coordinates, (self._form, self._reach) = list(coordinates), CORRELATIONS[covariance]
         super().__init__(_FAMILY, formula, table, priors, missing, number_columns=coordinates)
-
-    sample = _one_thread()(Regression.sample)  # type: ignore[assignment]
-    log_likelihood = _one_thread()(Regression.log_likelihood)
 
     def sites(self, table: Columns) -> np.ndarray:
         for name in self.coordinates:
@@ -137,7 +124,7 @@ class Spatial(Regression):
         given = fit.pooled(["coefficients", "field_sd", "sigma", "range"], draws)
         return {name: values.reshape(len(values), -1) for name, values in given.items()}
 
-    @_one_thread()
+    @one_blas_thread
     def field(self, given: dict[str, np.ndarray], sites: np.ndarray) -> np.ndarray:
         """Kriging: the field's conditional mean and sd, each as (draw, site)."""
         from scipy.linalg import cholesky, solve_triangular

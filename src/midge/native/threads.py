@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from contextlib import ContextDecorator
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,7 @@ def _controller(has_scipy: bool) -> Any:
     return ThreadpoolController()
 
 
-class _Limit:
+class _Limit(ContextDecorator):
     """A context that many threads may be in; the last to leave lifts the limit."""
 
     def __init__(self) -> None:

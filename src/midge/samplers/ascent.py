@@ -1,15 +1,16 @@
 """Brings a start that is absurdly improbable in towards the posterior, before warm-up.
 
 A Hamiltonian path from there would turn its great height into speed, and fly off. This climb
-uses only the signs of the gradient (Riedmiller and Braun 1993), so no scale defeats it. It stops
-well short of the mode, which leaves the chains apart.
+uses only the signs of the gradient (Riedmiller and Braun 1993), so no scale defeats it. A stretch
+that gains little is undone, which leaves the chains apart and out of the neck of a funnel.
 """
 
 from midge.native.arithmetic import is_finite, real, select
 from midge.native.builder import Variable, call, lanes, repeat, when
 from midge.native.routine import Int, Reals, Routine
+from midge.samplers.leapfrog import copy
 
-WORK_VECTORS = 3
+WORK_VECTORS = 4
 _FIRST_STEP, _ROUNDS, _MOST_STRETCHES = 0.02, 16, 60
 
 
@@ -23,9 +24,9 @@ def ascend(
     length: Int,
     work: Reals,
 ) -> None:
-    best, signs, steps = (work.view(k * length) for k in range(WORK_VECTORS))
+    kept, best, signs, steps = (work.view(k * length) for k in range(WORK_VECTORS))
     with lanes(length) as i:
-        best[i], signs[i], steps[i] = position[i], 0.0, _FIRST_STEP
+        kept[i], best[i], signs[i], steps[i] = position[i], position[i], 0.0, _FIRST_STEP
     height, earlier = Variable(-float("inf")), Variable(0.0)
     with repeat(_MOST_STRETCHES * _ROUNDS) as climb:
         value = call(density, frame, 0)
@@ -40,8 +41,8 @@ def ascend(
             best[i], signs[i] = select(rose, position[i], best[i]), select(rose, sign, signs[i])
             position[i] = best[i] + signs[i] * steps[i]
         with when((climb.index % _ROUNDS).equals(0)):
-            has_slowed = height.value - earlier.value < 3 + 0.3 * dimension
+            has_slowed = height.value - earlier.value < 20 + 6 * dimension
             earlier.value = height.value
             climb.stop_if(has_slowed & (climb.index > 0))
-    with lanes(length) as i:
-        position[i] = best[i]
+            copy(length, (kept, best))
+    copy(length, (position, kept))

@@ -9,7 +9,7 @@ pull and the strength; any values give the right posterior.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,18 @@ from midge.samplers.transforms import Mapping
 _LONGEST_VECTOR = 8
 # The power of each scalar family's tau that acts as a precision.
 _TAU_POWERS = {"dnorm": 1, "dt": 1, "dlogis": 2, "ddexp": 2}
+
+
+def _log_gamma_variance(shape: Expr) -> Expr:
+    return (1 + 0.6 / shape) / shape  # near enough to the trigamma function
+
+
+# Roughly the location and the precision of a bounded family's logarithm or logit.
+_ON_REAL_LINE: dict[str, Callable[..., list[Expr]]] = {
+    "dlnorm": lambda mean, precision: [mean, precision],
+    "dgamma": lambda shape, rate: [log(shape / rate), 1 / _log_gamma_variance(shape)],
+    "dbeta": lambda a, b: [log(a / b), 1 / (_log_gamma_variance(a) + _log_gamma_variance(b))],
+}
 
 
 @dataclass(frozen=True)
@@ -90,6 +102,8 @@ def joined(centrings: Sequence[Centring]) -> Centring:
 
 def locations_and_precisions(nodes: Nodes, memory: Memory) -> list[Expr]:
     """What standardising needs of the arguments: a pair for each element, or one for all."""
+    if nodes.family in _ON_REAL_LINE and not nodes.narrowed:
+        return _ON_REAL_LINE[nodes.family](*nodes.arguments)
     if nodes.bounds != NO_BOUNDS:
         return []
     if nodes.family in _TAU_POWERS:
@@ -118,7 +132,8 @@ def has_funnel(nodes: Nodes, moving: np.ndarray) -> bool:
 
 def add_centrings(mapping: Mapping, nodes: Nodes, free: np.ndarray) -> list[Centring]:
     cells, pairs = nodes.cells, len(nodes.arguments) // 2
-    if nodes.geometry == "zero_sum":  # the map to a zero sum is all but the identity
+    # What is standardised is then the log or logit, or the vector that is reflected to a zero sum.
+    if nodes.family in (*_ON_REAL_LINE, "car.normal"):
         cells = mapping.outward.memory.new_cells(len(free))
         mapping.add(nodes, cells)
     return [
