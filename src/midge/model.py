@@ -35,7 +35,7 @@ from midge.samplers.options import (
     options_for,
     whole_number,
 )
-from midge.samplers.plan import Plan, make_plan
+from midge.samplers.plan import Plan
 from midge.samplers.reduction import informed_part, integrate_conjugate, integrate_discrete
 
 T = TypeVar("T")
@@ -148,10 +148,7 @@ class Model:
 
     def _plan(self, method: str, options: PlanOptions) -> CompiledPlan:
         def make() -> CompiledPlan:
-            reduction = informed_part(self._structure, options.integrate)
-            if method == "auto":
-                return best_plan(reduction, options)
-            return CompiledPlan(make_plan(reduction, method, options))
+            return best_plan(informed_part(self._structure, options.integrate), method, options)
 
         updates = tuple(sorted((options.updates or {}).items()))
         return self._once(("plan", method, options.integrate, options.exact, updates), make)

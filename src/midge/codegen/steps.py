@@ -73,7 +73,8 @@ def emit_batch(frame: Frame, batch: Sequence[Any], group: Group | None, bound: B
     piece = batch[0]
     if isinstance(piece, Nodes):
         _emit_draws(frame, piece, group, bound)
-        return _DRAW_CYCLES * (len(piece.cells) + piece.count * (piece.family != "dnorm"))
+        extra = (piece.family != "dnorm") + 2 * piece.narrowed
+        return _DRAW_CYCLES * (len(piece.cells) + extra * piece.count)
     if isinstance(piece, Apply):
         with each_row(
             frame, piece.count, [constant(piece.first_cells), *piece.exprs], group, bound

@@ -115,6 +115,7 @@ def build(
         block.lowering.structural,
     )
     _check_discreteness(structure)
+    _check_edges(structure)
     return structure
 
 
@@ -210,12 +211,29 @@ def _check_discreteness(structure: Structure) -> None:
             )
 
 
+def _check_edges(structure: Structure) -> None:
+    """A zero among gamma data, say, has a density of zero or infinity at every shape but one."""
+    for terms in structure.graph.terms:
+        for addend in addends(terms.value) if terms.observed else ():
+            if addend.op != "xlogy" or not addend.args[1].is_constant:
+                continue
+            power, on_edge = addend.args[0], addend.args[1].column(terms.rows) == 0
+            if on_edge.any() and not Ranges(structure.graph).of(power, terms.rows).whole:
+                cell, memory = terms.cells[on_edge.argmax()], structure.memory
+                raise ModelError(
+                    f"{memory.element(cell)} = {memory.values[cell]:g} is on the edge of its "
+                    "distribution, where the density is zero or infinite as the shape varies. If "
+                    "it was rounded, give it as censored; if not, model such values apart.",
+                    *filter(None, [terms.span]),
+                )
+
+
 def _check_pick(structure: Structure, ranges: Ranges, piece: Piece, read: Expr) -> None:
     memory, spans = structure.memory, filter(None, [piece.span])
     array = memory.array_at(int(np.min(read.args[0].value)))
     name, base, reachable = array.name if array else "an array", read.args[0], []
     for subscript, stride, extent in subscripts_of(read):
-        low, high, whole = ranges.of(subscript, piece.rows)
+        low, high, whole, _ = ranges.of(subscript, piece.rows)
         if not whole:
             cause = _continuous_cause(structure.graph, subscript, piece.rows)
             raise ModelError(

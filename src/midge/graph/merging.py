@@ -10,6 +10,7 @@ import numpy as np
 from midge.graph.graph import Graph
 from midge.graph.schedule import Recursion, pieces_of
 from midge.ir import segments
+from midge.ir.memory import Memory
 from midge.ir.pieces import Assign, Sum, Terms
 from midge.ir.reads import load
 from midge.ir.sufficient import merged_rows
@@ -21,16 +22,15 @@ _FEWEST_INSTANCES, _LONGEST_SUM, _MOST_ROUNDS = 8, 16, 300
 class _Twins:
     """For each cell, the first cell that always holds the same value."""
 
-    def __init__(self, size: int) -> None:
-        self._first = np.arange(size)
-        self.found = False
+    def __init__(self, memory: Memory) -> None:
+        self._first = np.arange(memory.size)
+        zeros = np.flatnonzero(memory.known & (memory.values == 0))  # such as empty sums
+        self._first[zeros] = zeros[:1]
 
     def redirected(self, piece: Any) -> Any:
-        if not self.found:
-            return piece
-        loads = [read for read in piece.reads if read.op == "load"]
-        moved = {read: load(self._first[read.args[0].value]) for read in loads}
-        return piece.with_exprs(substitute(piece.exprs, moved))
+        cells = {read: read.args[0].value for read in piece.reads if read.op == "load"}
+        moved = {r: load(self._first[c]) for r, c in cells.items() if np.any(self._first[c] != c)}
+        return piece.with_exprs(substitute(piece.exprs, moved)) if moved else piece
 
     def note(self, step: Any) -> None:
         is_short_sum = isinstance(step, Sum) and step.lengths.max() <= _LONGEST_SUM
@@ -44,7 +44,7 @@ class _Twins:
             padded = np.full((step.lengths.max(), step.count), -1)
             padded[segments.ranks(step.lengths), segments.owners(step.lengths)] = kind
             first, kind = segments.distinct_rows(list(padded), step.count)
-        self._first[step.cells], self.found = step.cells[first[kind]], True
+        self._first[step.cells] = step.cells[first[kind]]
 
     def note_recursion(self, recursion: Recursion) -> None:
         count = max(int(rounds[-1]) for rounds in recursion.rounds) + 1
@@ -64,7 +64,7 @@ def _sufficient(terms: Terms) -> list[Terms]:
 
 
 def merged(graph: Graph) -> Graph:
-    twins = _Twins(graph.memory.size)
+    twins = _Twins(graph.memory)
     for item in graph.order:
         (twins.note_recursion if isinstance(item, Recursion) else twins.note)(item)
     terms = [part for whole in graph.terms for part in _sufficient(twins.redirected(whole))]

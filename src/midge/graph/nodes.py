@@ -94,7 +94,7 @@ def scattered_start(
     )
     centre = select(centre > lower, select(centre < upper, centre, upper - inset), lower + inset)
     room = minimum(centre - lower, upper - centre)
-    shift = clamp(spread / room, 0.0, 1.0) * 0.5 * noise
+    shift = clamp(spread / room, 0.0, 1.0) * noise
     between = lower + (upper - lower) * ilogit(logit((centre - lower) / (upper - lower)) + shift)
     above, below = lower + (centre - lower) * exp(shift), upper - (upper - centre) * exp(-shift)
     free = centre + clamp(spread, 0.0, 1.0) * 0.5 * noise

@@ -23,6 +23,12 @@ class Range(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
     whole: bool = False
+    #: Whether the value may be on a bound with positive probability, as a count times a rate is.
+    closed: bool = True
+
+    @property
+    def is_positive(self) -> bool:
+        return self.low > 0 or (self.low == 0 and not self.closed)
 
 
 _RISING = {"exp", "expm1", "log", "log1p", "sqrt", "ilogit", "softplus"}
@@ -31,7 +37,14 @@ _ROUNDING = {"floor", "trunc", "round_even", "to_int"}
 
 def _product(a: Range, b: Range) -> Range:
     corners = [x * y if x and y else 0.0 for x in a[:2] for y in b[:2]]
-    return Range(min(corners), max(corners), a.whole and b.whole)
+    may_be_zero = any(part.closed and part.low <= 0 <= part.high for part in (a, b))
+    closed = may_be_zero or (a.closed and b.closed)
+    return Range(min(corners), max(corners), a.whole and b.whole, closed)
+
+
+def _either(parts: Sequence[Range]) -> Range:
+    low, high, whole, closed = zip(*parts, strict=True)
+    return Range(min(low), max(high), all(whole), any(closed))
 
 
 def _combine(expr: Expr, args: Sequence[Range]) -> Range:
@@ -41,28 +54,34 @@ def _combine(expr: Expr, args: Sequence[Range]) -> Range:
     if op == "to_real":
         return a
     if op in ("negate", "subtract"):
-        b = Range(-b.high, -b.low, b.whole)
+        b = b._replace(low=-b.high, high=-b.low)
     if op == "negate":
         return b
     if op in ("add", "subtract"):
-        return Range(a.low + b.low, a.high + b.high, a.whole and b.whole)
+        return Range(a.low + b.low, a.high + b.high, a.whole and b.whole, a.closed and b.closed)
     if op == "abs" or (op == "multiply" and expr.args[0] is expr.args[1]):
-        size = Range(max(a.low, -a.high, 0), max(a.high, -a.low), a.whole)
+        closed = a.closed or (a.low < 0 < a.high and expr.args[0].op != "load")
+        size = Range(max(a.low, -a.high, 0), max(a.high, -a.low), a.whole, closed)
         return size if op == "abs" else _product(size, size)
     if op == "multiply":
         return _product(a, b)
     if op == "divide" and b.low >= 0 and b.high > 0:
-        return _product(a, Range(1 / b.high, 1 / b.low if b.low else math.inf))
+        return _product(a, Range(1 / b.high, 1 / b.low if b.low else math.inf, False, b.closed))
     if op == "select":
-        return Range(min(args[1].low, b.low), max(args[1].high, b.high), args[1].whole and b.whole)
+        return _either([args[1], b])
     if op == "power":
-        return Range(0 if a.low >= 0 else -math.inf, math.inf, a.whole and b.whole and b.low >= 0)
+        whole = a.whole and b.whole and b.low >= 0
+        return Range(0 if a.low >= 0 else -math.inf, math.inf, whole, not a.is_positive)
     if op == "phi":
-        return Range(0, 1)
+        return Range(0, 1, False, False)
     if op in _RISING or op in _ROUNDING:
         function = np.trunc if op == "to_int" else PRIMITIVES[op].numpy
         low, high = function(np.array(a[:2], float)).tolist()
-        return Range(0 if op == "sqrt" and a.low < 0 else low, high, op in _ROUNDING)
+        # An infinite bound is not reached, though exp and ilogit make it a finite one.
+        closed = op in _ROUNDING or (
+            a.closed and (op not in ("exp", "ilogit") or a.low > -math.inf)
+        )
+        return Range(0 if op == "sqrt" and a.low < 0 else low, high, op in _ROUNDING, closed)
     return Range()
 
 
@@ -72,6 +91,7 @@ class Ranges:
         # Zeros cost no memory until written, so "nothing is known" is a flag, not an infinity.
         self._low, self._high = np.zeros(memory.size), np.zeros(memory.size)
         self._ranged, self._whole = np.zeros(memory.size, bool), np.zeros(memory.size, bool)
+        self._closed = np.zeros(memory.size, bool)
         self._found: dict[Expr, Range] = {}
         for _ in range(2):  # a node's bounds may depend on other nodes
             for nodes in graph.nodes:
@@ -85,7 +105,7 @@ class Ranges:
                 self._set(item.cells, self._of_step(item))
 
     def _set(self, cells: np.ndarray, found: Sequence) -> None:
-        self._low[cells], self._high[cells], self._whole[cells] = found
+        self._low[cells], self._high[cells], self._whole[cells], self._closed[cells] = found
         self._ranged[cells] = True
 
     def _range_nodes(self, nodes: Nodes) -> None:
@@ -95,7 +115,7 @@ class Ranges:
             else self.of(bound, nodes.rows)[side]
             for side, bound in enumerate(nodes.bounds)
         )
-        self._set(nodes.cells, (low, high, nodes.discrete))
+        self._set(nodes.cells, (low, high, nodes.discrete, nodes.discrete))
 
     def _range_recursion(self, pieces: Sequence[Piece]) -> None:
         """Assume that all are whole and not negative, and drop what fails to follow."""
@@ -136,15 +156,10 @@ class Ranges:
                     float(self._low[rest].min()),
                     float(self._high[rest].max()),
                     bool(self._whole[rest].all()),
+                    bool(self._closed[rest].any()),
                 )
             )
-        return (
-            Range(
-                min(p.low for p in parts), max(p.high for p in parts), all(p.whole for p in parts)
-            )
-            if parts
-            else Range()
-        )
+        return _either(parts) if parts else Range()
 
     def of(self, root: Expr, rows: int) -> Range:
         found = self._found
@@ -160,9 +175,11 @@ class Ranges:
             else:
                 with np.errstate(all="ignore"):
                     result = _combine(expr, [found[arg] for arg in expr.args])
-            low, high, whole = result
+            low, high, *flags = result
             found[expr] = Range(
-                -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high, whole
+                -math.inf if math.isnan(low) else low,
+                math.inf if math.isnan(high) else high,
+                *flags,
             )
         return found[root]
 
@@ -180,7 +197,7 @@ class Ranges:
                 node.op == "load"
                 and bound.is_constant
                 and bound.varies
-                and not self.of(node, rows).whole
+                and not self.of(node, rows).closed
             ):
                 cells = node.args[0].value
                 if (
@@ -190,8 +207,7 @@ class Ranges:
                 ):
                     return True
         a, b = self.of(small, rows), self.of(large, rows)
-        # A continuous value is on its bound with probability zero.
-        touching_is_safe = condition.op == "less_equal" or not (a.whole and b.whole)
+        touching_is_safe = condition.op == "less_equal" or not (a.closed and b.closed)
         return a.high < b.low or (a.high == b.low and touching_is_safe)
 
     def simplified(self, expr: Expr, rows: int) -> Expr:

@@ -127,8 +127,15 @@ class Site:
         return f"{name} = {_shown(_in_row(self.value, row, state))}{self.scope.at(row)}"
 
     def _law(self, row: int, state: np.ndarray) -> str:
-        values = ", ".join(_shown(_in_row(argument, row, state)) for argument in self.arguments)
-        return f"{self.call.function}({values})"
+        """Before sampling the unknowns have no values, so they are shown as written."""
+        values = [
+            written.span.text
+            if state is self.memory.values
+            and not (value.elements if isinstance(value, Tensor) else value).is_constant
+            else _shown(_in_row(value, row, state))
+            for value, written in zip(self.arguments, self.call.arguments, strict=False)
+        ]
+        return f"{self.call.function}({', '.join(values)})"
 
     def _error(self, condition: Condition, row: int, state: np.ndarray) -> ModelError:
         law = self._law(row, state)
@@ -170,7 +177,8 @@ class Site:
                     origin = " in the data" * bool(
                         part.name in self.lowering.supplied and self.memory.known[cell]
                     )
-                    found[cell] = f"{self.memory.element(cell)} = {state[cell]:g}{origin}"
+                    if self.memory.known[cell] or state is not self.memory.values:
+                        found[cell] = f"{self.memory.element(cell)} = {state[cell]:g}{origin}"
         return f" It comes from {', '.join(found.values())}." if found else ""
 
 

@@ -13,6 +13,7 @@ from midge.graph.graph import cells_in
 from midge.inference.control import Run, Settings
 from midge.inference.derivation import Derivation, Monitors
 from midge.inference.lengths import first_lengths, next_length
+from midge.inference.precision import Precision
 from midge.inference.starting import Starter
 from midge.native.builder import loop, pointer_at, when
 from midge.record import Record
@@ -30,7 +31,7 @@ class CompiledPlan:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.starter = plan, Starter(plan.reduction)
-        memory = plan.reduction.graph.memory
+        self.precision, memory = Precision(plan), plan.reduction.graph.memory
         self.program, self.reports = Program(memory), memory.new_cells(len(REPORTS))
         self.adapting, self.thin, self.width, self.kept_cells, self.out, self.reports_out = (
             Link() for _ in range(6)
@@ -175,6 +176,10 @@ class Chains(Run):
     def record(self) -> Record:
         record = super().record()
         record.warmup = self._warmup
+        if self._warmup and self._kept:
+            precision = self._compiled.precision
+            record.problems += precision.problems([machine.state for machine in self._machines])
+            record.problems += precision.frozen(self._monitors.cells, self.rows)
         for name in {name for update in self._compiled.plan.updates for name in update.reports}:
             values = self._reports[:, : self._kept, REPORTS.index(name)]
             record.per_draw[name] = values > 0 if name in ("divergent", "depth_limited") else values

@@ -22,7 +22,7 @@ _GIVEN = SECOND_WORK
 _RISING_ROUNDS, _RANDOM_ROUNDS, _MOST_WORK = 200, 2000, 3e8
 _ROUNDS_WITH_GIVEN = 200
 # A log density for each row, and the noise that scales a positive start by about 1/50 and 1/1000.
-_ABSURD, _TAMING_SHIFTS = 1e6, (-8.0, -14.0)
+_ABSURD, _TAMING_SHIFTS = 1e6, (-4.0, -7.0)
 _SPREADS = (1.0, 0.0, 2.0, 0.2, 4.0, 1.0, 10.0, 0.02, 30.0)
 
 
@@ -301,7 +301,7 @@ class _Search:
             terms.cells[~np.isfinite(evaluate_rows(terms.value, terms.rows, self.spaces))]
             for terms in informed
         ]
-        cells = np.concatenate([*failing, impossible[0].cells[:1]])
+        cells = np.concatenate(failing) if any(map(len, failing)) else impossible[0].cells
         cell = cells[np.argmax(suspects[cells] * (1 + self.pinned[cells]))]
         cause = structure.explain(int(cell), self.spaces[STATE])
         if self.pinned.any():

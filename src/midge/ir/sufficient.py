@@ -27,7 +27,7 @@ def product(factors: Sequence[Expr]) -> Expr:
     return math.prod(factors, start=as_expr(1.0))
 
 
-def _factored(expr: Expr) -> Monomial:
+def factored(expr: Expr) -> Monomial:
     weight, factors, pending = as_expr(1.0), list[Expr](), [expr]
     while pending:
         part = pending.pop()
@@ -49,7 +49,7 @@ def monomials(expr: Expr, depth: int = 6) -> list[Monomial]:
     """The expression multiplied out, so that its data stand apart. Like factors are collected."""
     collected: dict[tuple[int, ...], Monomial] = {}
     for addend in addends(expr):
-        weight, factors = _factored(addend)
+        weight, factors = factored(addend)
         expanded: list[Monomial] = [(weight, ())]
         for factor in factors:
             is_sum = depth and factor.varies and factor.op in ("add", "subtract")
@@ -88,13 +88,13 @@ def _spread(value: Expr) -> list[Expr]:
     """The addends, with any constant multiple of a sum opened up."""
     found = []
     for addend in addends(value):
-        weight, factors = _factored(addend)
+        weight, factors = factored(addend)
         found += [weight * part for part in addends(factors[0])] if len(factors) == 1 else [addend]
     return found
 
 
 def _classified(addend: Expr) -> _Linear | _Square:
-    weight, factors = _factored(addend)
+    weight, factors = factored(addend)
     if len(factors) == 1 and (op := factors[0].op) in ("xlogy", "log_trials"):
         *counts, inner = factors[0].args
         if all(count.is_constant for count in counts):

@@ -14,6 +14,7 @@ from midge.graph.ranges import Ranges
 from midge.ir import segments
 from midge.ir.pieces import Apply, Assign, Piece, Terms
 from midge.ir.reads import load
+from midge.ir.sufficient import factored, product
 from midge.ir.tensor import Tensor
 from midge.ir.workspace import Workspace
 from midge.library import DISTRIBUTIONS
@@ -40,17 +41,44 @@ def conjugate(graph: Graph, nodes: Nodes, ranges: Ranges) -> Conditional | None:
     statistics = statistics_of(graph, nodes.cells[~graph.memory.known[nodes.cells]], ranges)
     if statistics is None:
         return None
-    keys, (low, high, _) = statistics.keys, ranges.of_cells(nodes.cells)
+    keys, (low, high, *_) = statistics.keys, ranges.of_cells(nodes.cells)
     powers = [key for key in keys if not isinstance(key, str)]
     if nodes.geometry == "simplex":
         return _dirichlet(graph, nodes, statistics) if keys <= {LOG} else None
     if keys <= {LOG, LOG_COMPLEMENT} and low >= 0 and high <= 1:
-        return _beta(graph, nodes, statistics)
+        return (
+            None
+            if _has_falling_power(nodes, statistics, ranges)
+            else _beta(graph, nodes, statistics)
+        )
     if 2 in keys and keys <= {1, 2}:
-        return _normal(graph, nodes, statistics)
+        return _normal(graph, nodes, statistics) if _is_curved(nodes, statistics, ranges) else None
     if len(powers) == 1 and LOG_COMPLEMENT not in keys and low >= 0:
         return _gamma(graph, nodes, statistics, float(powers[0]))  # type: ignore[arg-type]
     return None
+
+
+def _has_falling_power(nodes: Nodes, statistics: Statistics, ranges: Ranges) -> bool:
+    """As in 1 / x^n, which bounds may make proper, but no beta."""
+    for part in statistics.contributions:
+        if nodes.family != "dbeta" or not np.isin(part.terms.cells, nodes.cells).all():
+            for power in (part.series[key] for key in part.series.keys() - {0}):
+                low, high, *_ = ranges.of(power, part.terms.rows)
+                if low < 0 and (high <= 0 or power.is_constant):
+                    return True
+    return False
+
+
+def _is_curved(nodes: Nodes, statistics: Statistics, ranges: Ranges) -> bool:
+    """Whether every node surely has a positive precision."""
+    curved = [nodes.cells] * (nodes.family == "dnorm")
+    for part in () if curved else statistics.contributions:
+        if 2 in part.series and part.read.op == "load":
+            weight, factors = factored(part.series[2])
+            if ranges.of(product(factors), part.terms.rows).is_positive:
+                rows = part.terms.rows
+                curved.append(part.read.args[0].column(rows)[weight.column(rows) < 0])
+    return bool(np.isin(nodes.cells, segments.concatenated(curved)).all())
 
 
 def _conditional(

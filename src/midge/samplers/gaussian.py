@@ -16,11 +16,11 @@ from midge.graph.dependents import terms_reading
 from midge.graph.graph import Graph, cells_in
 from midge.graph.nodes import NO_BOUNDS, Nodes
 from midge.graph.schedule import schedule
-from midge.ir.pieces import Terms
+from midge.ir.pieces import Assign, Terms
 from midge.ir.reads import load, rows_touching
 from midge.ir.sufficient import monomials, product
 from midge.ir.workspace import Workspace
-from midge.native.arithmetic import frozen
+from midge.native.arithmetic import frozen, sqrt
 from midge.native.derivative import gradient
 from midge.native.expr import Expr, add_up, as_expr, constant, substitute, walk
 from midge.native.maths import LOG_2PI, log
@@ -29,8 +29,6 @@ from midge.samplers.update import Conditional, draws_from, replaced
 
 _FAMILIES = ("dnorm", "dmnorm", "dflat", "")
 _MOST_READS, _MOST_UPDATES = 24, 5e6
-# The size of rounding error, added to the diagonal so that collinear effects keep positive pivots.
-_RIDGE = 2.0**-49
 
 
 def _degree(root: Expr, reads: Sequence[Expr]) -> float:
@@ -106,7 +104,7 @@ def _contributions(terms: Terms, number: np.ndarray, size: int) -> list[tuple[np
         for b in range(a + 1):
             if reads[b] in curvatures:
                 # Two reads of one cell both count on the diagonal.
-                times = np.where(unknowns[a] == unknowns[b], (1 + _RIDGE) * (1 + (a != b)), 1.0)
+                times = np.where(unknowns[a] == unknowns[b], 1.0 + (a != b), 1.0)
                 keys = entry_keys(unknowns[a], unknowns[b], size)
                 found.append((keys, constant(-times) * curvatures[reads[b]]))
     return found
@@ -147,22 +145,26 @@ def gaussian_block(graph: Graph, nodes: Sequence[Nodes], dearest: float) -> Cond
     if pattern is None:
         return None
     space, count = Workspace(memory), len(pattern.rows)
-    factor = Factor(
-        space, pattern, _assembled(space, [(pattern.find(k), v) for k, v in parts], count)
-    )
+    entries = _assembled(space, [(pattern.find(keys), value) for keys, value in parts], count)
+    factor = Factor(space, pattern, entries)
     factoring, noise = list(space.steps), draws_from("dnorm", memory.new_cells(size), 0.0, 1.0)
     factor.solve(cells, load(noise.cells))
     order = schedule([noise, *space.steps], memory)
+    space.steps, modes = [], memory.new_cells(size)
+    factor.solve(modes)
+    steps, sd = [*factoring, *space.steps], 1 / sqrt(factor.pivots)
+    # Each pivot is what is left of its diagonal entry, and inherits that entry's rounding error.
+    errors = 2.0**-52 * entries.take(pattern.diagonal) * sd * (sd + abs(load(modes)))
+    check = Assign(memory.new_cells(size), (errors,))
+    rounding = schedule([*graph.steps_for([*steps, check]), *steps, check], memory), check.cells
 
     def integrate() -> Graph:
-        space.steps, modes = [], memory.new_cells(size)
-        factor.solve(modes)
         at_mode = []
         for part in terms:
             reads = [r for r in part.reads if r.op == "load" and r in part.reads_touching(mask)]
             moved = {r: frozen(load(modes[number[r.args[0].value]])) for r in reads}
             at_mode.append(replace(part, exprs=tuple(substitute(part.exprs, moved)), observed=True))
         volume = Terms(cells, (0.5 * (LOG_2PI - log(factor.pivots)),), observed=True)
-        return replaced(graph, cells, mask, [*factoring, *space.steps], [*at_mode, volume])
+        return replaced(graph, cells, mask, steps, [*at_mode, volume])
 
-    return Conditional("a joint normal block", cells, order, integrate)
+    return Conditional("a joint normal block", cells, order, integrate, rounding=rounding)

@@ -268,16 +268,21 @@ class Hamiltonian(BlockUpdate):
         """By counted operations, never the clock, so that a seed always gives the same draws."""
         settings = np.array([m.scratch[self._proposal][: len(Independent)] for m in machines])
         rates = settings[:, Independent.ACCEPTED] / np.maximum(settings[:, Independent.TRIED], 1)
-        acceptance, tries = min(rates.mean(), 0.99), 0
+        acceptance, tries, every = min(rates.mean(), 0.99), 0, 1
         least = _SURE_ACCEPTANCE if window.remaining else _LOWEST_ACCEPTANCE
         if acceptance > least and rates.min() > 0.3 * acceptance:
             tries = math.ceil(math.log(0.23) / math.log(1 - acceptance))
-            if tries * self._proposal_cycles > 0.7 * leapfrogs * self._leapfrog_cycles:
+            # The poorer the fit, the likelier a tail in which proposals stick.
+            every = round(_NUTS_EVERY * min(acceptance / 0.72, 1) ** 4) + 1
+            if (
+                tries * self._proposal_cycles
+                > (0.8 - 1 / every) * leapfrogs * self._leapfrog_cycles
+            ):
                 tries = 0
         for machine in machines:
             own = machine.scratch[self._proposal]
             own[[Independent.TRIES, Independent.TRIED, Independent.ACCEPTED]] = tries, 0, 0
-            machine.scratch[self._turns][1] = _NUTS_EVERY if tries else 1
+            machine.scratch[self._turns][1] = every if tries else 1
         return tries > 0
 
 

@@ -116,11 +116,25 @@ def rough_cells(graph: Graph) -> np.ndarray:
     return rough
 
 
+def shaped_cells(graph: Graph) -> np.ndarray:
+    """Gamma, beta and Dirichlet nodes with an unknown shape, which reads their logarithms.
+
+    Under a small shape such a node rounds to 0 or 1, and misleads a draw of the shape given it.
+    """
+    shaped = graph.mask(
+        terms
+        for terms in graph.terms
+        if not terms.observed and any(expr.op == "log_gamma" for expr in walk(terms.exprs))
+    )
+    family = [nodes for nodes in graph.nodes if nodes.family in ("dgamma", "dbeta", "ddirch")]
+    return cells_in(part for nodes in family for part in nodes.where(nodes.writing(shaped)))
+
+
 class _Planner:
     """Each rule claims the nodes that it applies to; ``make_plan`` holds the order of the rules."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.ranges = graph, Ranges(graph)
+    def __init__(self, graph: Graph, blocks: bool) -> None:
+        self.graph, self.ranges, self._blocks = graph, Ranges(graph), blocks
         self.waiting = list(graph.nodes)
         self.updates: list[Update] = []
 
@@ -160,7 +174,7 @@ class _Planner:
             self.updates.append(ExactDraw(self.graph, conditional))
 
     def _joint_draw(self, candidates: Sequence[Nodes]) -> Conditional | None:
-        block = jointly_normal(self.graph, candidates, closed=False)
+        block = jointly_normal(self.graph, candidates if self._blocks else (), closed=False)
         is_joint = len(cells_in(block)) > 1
         return gaussian_block(self.graph, block, _DEAREST_BLOCK) if is_joint else None
 
@@ -184,11 +198,13 @@ def _anything(nodes: Nodes) -> bool:
     return True
 
 
-def gibbs_plan(reduction: Reduction) -> Plan | None:
+def gibbs_plan(reduction: Reduction, blocks: bool) -> Plan | None:
     """Plain Gibbs sampling, if all but a few of the continuous nodes have exact draws."""
     if reduction.structure.ancestry is None or has_cut(reduction.graph):
         return None
-    planner = _Planner(reduction.graph)
+    if len(shaped_cells(reduction.graph)):
+        return None
+    planner = _Planner(reduction.graph, blocks)
     if len(cells_in(planner.waiting)) <= _FEW_JOINT:
         planner.normal_block()
     planner.exact(lambda nodes: not nodes.discrete)
@@ -200,8 +216,8 @@ def gibbs_plan(reduction: Reduction) -> Plan | None:
     return None if planner.waiting or len(planner.updates) < 2 else Plan(reduction, planner.updates)
 
 
-def make_plan(reduction: Reduction, method: str, options: PlanOptions) -> Plan:
-    """From the informed part of a model."""
+def make_plan(reduction: Reduction, method: str, options: PlanOptions, blocks: bool) -> Plan:
+    """From the informed part of a model. ``blocks`` allows joint normal blocks."""
     structure = reduction.structure
     forced = dict(options.updates or {})
     for name in forced.keys() - set(structure.stochastic_names):
@@ -223,11 +239,11 @@ def make_plan(reduction: Reduction, method: str, options: PlanOptions) -> Plan:
         and not (method == "gibbs" or node_by_node or has_cycles)
     ):
         reduction = integrate_discrete(reduction, lambda nodes: not asked(nodes))
-        if method == "auto":
+        if method == "auto" and blocks:
             reduction = integrate_normal(reduction, lambda nodes: not asked(nodes))
         reduction = integrate_conjugate(reduction, lambda nodes: not asked(nodes))
 
-    planner = _Planner(reduction.graph)
+    planner = _Planner(reduction.graph, blocks)
     planner.exact(lambda nodes: asked(nodes) == "exact")
     planner.one_at_a_time(lambda nodes: asked(nodes) == "slice")
     planner.block(lambda nodes: asked(nodes) == "nuts", "nuts")

@@ -159,7 +159,7 @@ class OneAtATime(Update):
 
     def __init__(self, graph: Graph, nodes: Nodes, ranges: Ranges) -> None:
         self._graph, self._nodes, self.cells = graph, nodes, nodes.cells
-        low, high, _ = ranges.of_cells(nodes.cells)
+        low, high, *_ = ranges.of_cells(nodes.cells)
         listed = nodes.discrete and (high - low < _MOST_ENUMERATED or nodes.family == "dcat")
         self._values = int(high - low) + 1 if listed else 0
         self.label = "enumeration" if listed else "integer slice" if nodes.discrete else "slice"

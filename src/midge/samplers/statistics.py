@@ -112,7 +112,7 @@ def _separate(
             return None if None in found else [one for some in found for one in some or ()]
 
     def is_switch(expr: Expr) -> bool:
-        low, high, whole = ranges.of(expr, terms.rows)
+        low, high, whole, _ = ranges.of(expr, terms.rows)
         return whole and low >= 0 and high <= 1
 
     contributions, rest = [], terms.value

@@ -87,6 +87,8 @@ class Conditional:
     integrate: Callable[[], Graph] | None = None
     #: Whether only observations depend on the nodes.
     is_leaf: bool = False
+    #: Steps that estimate the rounding error in standard deviations, and the cells that hold it.
+    rounding: tuple[Order, np.ndarray] | None = None
 
 
 @dataclass
