@@ -38,7 +38,8 @@ def test_it_listens_on_loopback_only(address):
 )
 def test_other_hosts_and_origins_are_refused(client, headers, status):
     for method, path in [("GET", "/"), ("GET", "/static/form.js"), ("POST", "/bugs")]:
-        assert client.open(path, method=method, headers=headers).status_code == status
+        with client.open(path, method=method, headers=headers) as response:
+            assert response.status_code == status
 
 
 def test_an_upload_over_the_limit_is_refused(monkeypatch):

@@ -2,10 +2,12 @@
 
 import os
 import re
+import shutil
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from werkzeug.datastructures import FileStorage
 from werkzeug.utils import secure_filename
@@ -37,8 +39,9 @@ class Form:
 
     def __init__(self, fields: Mapping[str, str], uploads: Iterable[FileStorage] = ()) -> None:
         self._fields = {name: text.replace("\r\n", "\n") for name, text in fields.items()}
-        self._folder = TemporaryDirectory(prefix="midge-", ignore_cleanup_errors=True)
-        self.folder = Path(self._folder.name)
+        self.folder = Path(mkdtemp(prefix="midge-"))
+        #: Deletes the folder now; otherwise that happens when the form or the process goes.
+        self.discard = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self.files: list[Path] = []
         for upload in uploads:
             if upload.filename:
@@ -47,9 +50,6 @@ class Form:
                     raise FieldError("files", f"Two files are named {path.name}. Rename one.")
                 upload.save(path)
                 self.files.append(path)
-
-    def discard(self) -> None:
-        self._folder.cleanup()
 
     def pasted(self, name: str) -> str:
         return self._fields.get(name, "")

@@ -1,6 +1,7 @@
 """The web application: its pages, its tasks, and the guards round them."""
 
 import logging
+import socket
 from io import BytesIO
 from typing import Any
 
@@ -55,13 +56,14 @@ def create_server(port: int) -> Any:
         raise SettingError(f"The port must be from 0 to 65535, not {port}.")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
-        return waitress.create_server(
-            create_app(), host=HOST, port=port, threads=16, max_request_body_size=MOST_BYTES
-        )
+        listener = socket.create_server((HOST, port))
     except OSError as error:
         raise SettingError(
             f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
         ) from None
+    return waitress.create_server(
+        create_app(), sockets=[listener], threads=16, max_request_body_size=MOST_BYTES
+    )
 
 
 def _refuse_other_origins() -> None:
