@@ -105,3 +105,18 @@ def test_errors_name_the_row_and_leave_unknowns_as_written():
         midge.Model(text, {"y": np.arange(30), "w": [1] * 29 + [0]}).sample(draws=1, seed=1)
     with pytest.raises(midge.Error, match=r"impossible under dpois\(rate\)"):
         midge.Model("model { y ~ dpois(rate)  rate ~ dexp(1) }", {"y": 1.5})
+
+
+def test_chains_start_on_both_sides_of_a_singular_centre():
+    """Absorption and elimination may swap, and their priors share a centre that gives 0 / 0."""
+    text = """model {
+      for (i in 1:8) {
+        y[i] ~ dnorm(log(100 / V * ka / (ka - ke) * (exp(-ke * t[i]) - exp(-ka * t[i]))), 400)
+      }
+      V ~ dlnorm(1, 0.1)  ka ~ dlnorm(0, 0.1)  ke ~ dlnorm(0, 0.1)
+    }"""
+    t = np.array([0.5, 1, 2, 4, 6, 8, 12, 24])
+    model = midge.Model(text, {"t": t, "y": np.log((np.exp(-0.1 * t) - np.exp(-t)) / 0.09)})
+    fit = model.sample(chains=24, draws=100, seed=1)
+    assert 0.15 < (fit["V"] > 3).mean() < 0.85
+    assert not fit.verdict.reliable

@@ -10,7 +10,6 @@ import numpy as np
 from midge.graph.graph import Graph
 from midge.graph.schedule import Recursion, pieces_of
 from midge.ir import segments
-from midge.ir.memory import Memory
 from midge.ir.pieces import Assign, Sum, Terms
 from midge.ir.reads import load
 from midge.ir.sufficient import merged_rows
@@ -22,10 +21,12 @@ _FEWEST_INSTANCES, _LONGEST_SUM, _MOST_ROUNDS = 8, 16, 300
 class _Twins:
     """For each cell, the first cell that always holds the same value."""
 
-    def __init__(self, memory: Memory) -> None:
-        self._first = np.arange(memory.size)
-        zeros = np.flatnonzero(memory.known & (memory.values == 0))  # such as empty sums
-        self._first[zeros] = zeros[:1]
+    def __init__(self, graph: Graph) -> None:
+        memory, self._first = graph.memory, np.arange(graph.memory.size)
+        read = memory.mask(*(cells for step in graph.steps for cells in step.cells_read))
+        known = np.flatnonzero(read & memory.known[: memory.size])
+        first, kind = segments.distinct_rows([memory.values[known]], len(known))
+        self._first[known] = known[first[kind]]
 
     def redirected(self, piece: Any) -> Any:
         cells = {read: read.args[0].value for read in piece.reads if read.op == "load"}
@@ -64,7 +65,7 @@ def _sufficient(terms: Terms) -> list[Terms]:
 
 
 def merged(graph: Graph) -> Graph:
-    twins = _Twins(graph.memory)
+    twins = _Twins(graph)
     for item in graph.order:
         (twins.note_recursion if isinstance(item, Recursion) else twins.note)(item)
     terms = [part for whole in graph.terms for part in _sufficient(twins.redirected(whole))]

@@ -228,8 +228,10 @@ class _Search:
     def _scatter(self) -> list[Terms]:
         """Draw the noise in until the start is not absurdly worse than the centre of the priors."""
         cells = self.starter._cells
+        scatter = self.stream.standard_normal(len(cells))
+        self.noise[cells] = 0.01 * scatter  # nodes that are exactly equal often give 0 / 0
         centre, impossible_at_centre = self._tame()
-        offsets, scatter = self.noise[cells], self.stream.standard_normal(len(cells))
+        offsets = self.noise[cells]
         for _ in range(12):
             self.noise[cells] = offsets + scatter
             total, impossible = self.attempt()
@@ -255,7 +257,7 @@ class _Search:
             for shift in _TAMING_SHIFTS if len(cells) else ():
                 if not impossible and total > absurd:
                     return total, impossible
-                old, self.noise[cells] = self.noise[cells], shift
+                old, self.noise[cells] = self.noise[cells], shift + 0.01 * self.noise[cells]
                 found = self.attempt()
                 if merit(*found) > merit(total + 0.5 * abs(total), impossible):
                     total, impossible = found

@@ -33,8 +33,10 @@ _NUTS_EVERY = 24
 # Early paths are long only because the metric is still poor.
 _EARLY_DEPTH, _EARLY = 6, 0.1
 _LAST_CENTRING = 0.5
+# In few dimensions a longer path means a posterior far from normal, with tails that a fit misses.
+_LONG_PATH = 8
 # Proposals that do this well take over early, and the metric is then tuned no further.
-_LOWEST_ACCEPTANCE, _SURE_ACCEPTANCE = 0.25, 0.45
+_LOWEST_ACCEPTANCE, _SURE_ACCEPTANCE = 0.35, 0.45
 
 
 class Hamiltonian(BlockUpdate):
@@ -270,6 +272,8 @@ class Hamiltonian(BlockUpdate):
         rates = settings[:, Independent.ACCEPTED] / np.maximum(settings[:, Independent.TRIED], 1)
         acceptance, tries, every = min(rates.mean(), 0.99), 0, 1
         least = _SURE_ACCEPTANCE if window.remaining else _LOWEST_ACCEPTANCE
+        if leapfrogs > _LONG_PATH:
+            least += 0.15
         if acceptance > least and rates.min() > 0.3 * acceptance:
             tries = math.ceil(math.log(0.23) / math.log(1 - acceptance))
             # The poorer the fit, the likelier a tail in which proposals stick.
