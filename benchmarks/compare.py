@@ -56,7 +56,7 @@ def command_line() -> argparse.ArgumentParser:
 def problems(options: argparse.Namespace) -> Iterator[tuple[str, str, Callable[[], Problem]]]:
     """(name, group, maker)."""
     for name, case in CASES.items():
-        yield name, "suite", case.problem
+        yield name, "fresh" if name.endswith("/fresh") else "suite", case.problem
     if path := options.readings:
         yield f"two_zone/{path.stem}", "readings", two_zone_readings(path).problem
     if options.classic:

@@ -4,7 +4,7 @@ bugs/ holds each model as a JAGS user would write it; Midge and JAGS get the sam
 here simulate the data, and tuned/ holds the rewritten versions for Stan and PyMC.
 """
 
-from suite import hierarchical, latent, series
+from suite import fresh, hierarchical, latent, series
 from suite.case import CASES, FOLDER, Case, Problem
 
-__all__ = ["CASES", "FOLDER", "Case", "Problem", "hierarchical", "latent", "series"]
+__all__ = ["CASES", "FOLDER", "Case", "Problem", "fresh", "hierarchical", "latent", "series"]
