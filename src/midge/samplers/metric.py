@@ -13,7 +13,7 @@ import numpy as np
 
 #: The most directions that the metric corrects.
 MOST_DIRECTIONS = 48
-_MOST_SEARCHED_DRAWS = 480
+_MOST_SEARCHED_DRAWS, _SEARCHED_DIRECTIONS = 480, 28
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,14 @@ def _prominent(rows: np.ndarray) -> np.ndarray:
     """The principal directions that stand above the Marchenko-Pastur edge of sampling noise."""
     rows = rows[:: -(-len(rows) // _MOST_SEARCHED_DRAWS)]
     count, dimension = rows.shape
-    wide = dimension > count
-    values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
-    edge = values.sum() / dimension * (1 + np.sqrt(dimension / count)) ** 2
-    chosen = vectors[:, values > 1.1 * edge][:, -MOST_DIRECTIONS // 2 :]
-    return rows.T @ chosen if wide else chosen
+    # Subspace iteration, which finds the leading directions far sooner than a full decomposition.
+    basis = rows[:: -(-count // _SEARCHED_DIRECTIONS)].T
+    for _ in range(3):
+        basis = np.linalg.qr(rows.T @ (rows @ (rows.T @ (rows @ basis))))[0]
+    along = rows @ basis
+    values, vectors = np.linalg.eigh(along.T @ along)
+    edge = np.vdot(rows, rows) / dimension * (1 + np.sqrt(dimension / count)) ** 2
+    return basis @ vectors[:, values > 1.1 * edge][:, -MOST_DIRECTIONS // 2 :]
 
 
 def estimate_metric(
@@ -68,7 +71,7 @@ def estimate_metric(
     draws, gradients = draws / scales, gradients * scales
     if not (
         np.isfinite(draws @ np.ones(dimension)).all()
-        and np.abs(gradients).max() < 1e100
+        and max(np.abs(gradients).max(), np.abs(draws).max()) < 1e30
         and draws.any()
     ):
         return diagonal
