@@ -124,10 +124,8 @@ class Joint:
 
     def values_at(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Some of the sampled cells, at each point."""
-        values, order = (
-            self._outward.run(self._outward.machine(None), points),
-            np.argsort(self.block.cells),
-        )
+        values = self._outward.run(self._outward.machine(None), points)
+        order = np.argsort(self.block.cells)
         return values[:, order[np.searchsorted(self.block.cells, cells, sorter=order)]]
 
     def points_at(self, rows: np.ndarray) -> np.ndarray:
@@ -158,10 +156,8 @@ class _Batch:
             raise SettingError(
                 f"The points must have the shape (n, {self._dimension}), not {points.shape}."
             )
-        out, machine = (
-            np.empty(len(points)),
-            self._program.machine([self._program.memory.new_state()]),
-        )
+        out = np.empty(len(points))
+        machine = self._program.machine([self._program.memory.new_state()])
         machine.link(self._points, points)
         machine.link(self._out, out)
         machine.call(self._function, len(points))

@@ -55,10 +55,8 @@ def search_starts(
 def optimize(
     structure: Structure, prior: bool, inits: Mapping[str, np.ndarray], stream: np.random.Generator
 ) -> Optimum:
-    reduction, memory = (
-        integrate_discrete(informed_part(structure), lambda nodes: True),
-        structure.memory,
-    )
+    reduction = integrate_discrete(informed_part(structure), lambda nodes: True)
+    memory = structure.memory
     graph = reduction.graph
     if not prior:
         # Nodes with unknown parents are random effects, whose density is part of the likelihood.

@@ -121,17 +121,13 @@ class Elliptical:
 
 def imis(target: Target, options: ImisOptions, stream: np.random.Generator) -> Iterator[Weighted]:
     """Incremental mixture importance sampling (Raftery and Bao 2010)."""
-    initial, batch = (
-        options.initial or 1000 * target.dimension,
-        options.batch or 100 * target.dimension,
-    )
+    initial = options.initial or 1000 * target.dimension
+    batch = options.batch or 100 * target.dimension
     points = target.draw_prior(initial)
     points = points[np.isfinite(points).all(axis=1)]
     prior_covariance = np.atleast_2d(np.cov(points, rowvar=False))
-    log_joint, log_sum = (
-        target.log_density(points),
-        target.log_prior(points) + math.log(len(points)),
-    )
+    log_joint = target.log_density(points)
+    log_sum = target.log_prior(points) + math.log(len(points))
     normals: list[Elliptical] = []
     fractions, from_prior = [], len(points)
     while True:
@@ -169,10 +165,8 @@ def imis(target: Target, options: ImisOptions, stream: np.random.Generator) -> I
         ]
         log_sum = np.logaddexp(log_sum, normals[-1].log_density(points) + math.log(batch))
         log_sum = np.concatenate([log_sum, np.logaddexp.reduce(parts)])
-        points, log_joint = (
-            np.concatenate([points, new]),
-            np.concatenate([log_joint, target.log_density(new)]),
-        )
+        points = np.concatenate([points, new])
+        log_joint = np.concatenate([log_joint, target.log_density(new)])
 
 
 def _refitted(proposal: Elliptical, sample: Weighted) -> Elliptical:

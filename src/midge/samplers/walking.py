@@ -38,17 +38,13 @@ class RandomWalk(BlockUpdate):
 
     def emit(self, sweep: Sweep) -> None:
         frame, block = sweep.frame, self.block
-        settings, position = (
-            frame.scratch(self._settings),
-            frame.state.view(frame.number(block.base)),
-        )
+        settings = frame.scratch(self._settings)
+        position = frame.state.view(frame.number(block.base))
         if not self.alone:
             frame.call(self.inward)
             settings[Proposal.IS_CURRENT] = 0.0
-        work, reports = (
-            frame.scratch(Scratch(np.zeros(2 * block.dimension))),
-            frame.state.view(sweep.reports),
-        )
+        work = frame.scratch(Scratch(np.zeros(2 * block.dimension)))
+        reports = frame.state.view(sweep.reports)
         density, dimension = frame.pointer_to(self._density), frame.number(block.dimension)
         propose(
             frame.slots,
@@ -64,7 +60,9 @@ class RandomWalk(BlockUpdate):
         frame.call(self.outward)
         self.emit_trace(sweep, position)
 
-    def begin(self, machines: Sequence[Machine], options: MetropolisOptions, warms_up: bool) -> None:
+    def begin(
+        self, machines: Sequence[Machine], options: MetropolisOptions, warms_up: bool
+    ) -> None:
         dimension, coordinates = self.block.dimension, self.block.coordinates
         given = options.proposal_covariance(dimension)
         for machine in machines:
@@ -106,9 +104,7 @@ class RandomWalk(BlockUpdate):
         evidence = 0.3 * len(draws) / dimension**2
         for machine in machines:
             settings = machine.scratch[self._settings]
-            factor = settings[len(Proposal) :].reshape(
-                dimension, dimension
-            )
+            factor = settings[len(Proposal) :].reshape(dimension, dimension)
             covariance = (10 * factor @ factor.T + evidence * draws.T @ draws / len(draws)) / (
                 10 + evidence
             )
