@@ -77,6 +77,10 @@ def _fit_scenario(
         result = summarise(scenario.fit, seed, level, dic, **settings)
     else:
         result = scenario.predict(seed=seed, **settings).as_dict(level)
+    # The table has no conclusion, so what qualifies its exceedances goes with the notes.
+    cases = [result, *result.get("what_if", [])]
+    doubts = dict.fromkeys(doubt for case in cases for doubt in case.get("doubts", []))
+    result["notes"] = [*result["notes"], *doubts]
     return result | {"parameters": result.get("parameters", {}) | prediction_rows(result)}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from midge.diagnostics.ranks import interval_keys
 from midge.diagnostics.series import check_probability
 from midge.errors import SettingError
-from midge.exposure import wording
+from midge.exposure import doubts, wording
 from midge.exposure.bugs import Draws, draw
 from midge.exposure.cases import Case
 from midge.exposure.curves import Curves, band, plotting_times, some
@@ -174,13 +174,19 @@ class Prediction:
             "present_Q": float(np.median(typical["Q"])),
         }
 
-    def _judged(self, exposure: Draws, level: float) -> dict[str, Any]:
+    @cached_property
+    def _shortfalls(self) -> dict[str, dict[str, float]]:
+        agreements = self.fit.agreements if self.fit else {}
+        return {zone: doubts.shortfalls(each) for zone, each in agreements.items()}
+
+    def _judged(self, case: Case, exposure: Draws, level: float) -> dict[str, Any]:
         rows = summarise(np.column_stack(list(exposure.values())), level)
         measures: dict[str, Any] = dict(zip(exposure, rows, strict=True))
         for name, limit in self.limits.items():
             measures[name] |= {"limit": limit, "exceedance": np.mean(exposure[name] > limit)}
         chance = {"exceedance": np.mean(self._worst(exposure) > 1)} if self.limits else {}
-        return {"worker": measures, **chance}
+        reasons = doubts.from_shift(case) + doubts.from_readings(case, measures, self._shortfalls)
+        return {"worker": measures, **chance, "doubts": reasons}
 
     def _by_zone(self, find: Any, moments: np.ndarray, level: float) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []
@@ -212,10 +218,10 @@ class Prediction:
                 {"start": start, "end": end} | row
                 for (start, end), row in zip(spans, averages, strict=True)
             ],
-            **self._judged(self.exposure, level),
+            **self._judged(self.case, self.exposure, level),
             "what_if": [
-                {"name": name} | self._judged(exposure, level)
-                for name, exposure in self.what_if.items()
+                {"name": case.name} | self._judged(case, self.what_if[case.name], level)
+                for case in self.questions.cases[1:]
             ],
         }
         if self.ventilation:

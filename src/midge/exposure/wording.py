@@ -50,7 +50,7 @@ def decision(prediction: "Prediction", result: Result) -> str:
         return "none"
     confidence = max(prediction.questions.confidence, 0.5)
     if result["exceedance"] <= 1 - prediction.questions.confidence:
-        return "met"
+        return "open" if result["doubts"] else "met"
     return "exceeded" if result["exceedance"] >= confidence else "open"
 
 
@@ -60,6 +60,7 @@ def conclusion(prediction: "Prediction", result: Result, level: float) -> list[s
         twa, stel = (estimate(worker[name], level) for name in ("twa", "stel"))
         return [
             f"The worker's 8-h TWA is {twa} {unit}, and the 15-min STEL is {stel} {unit}.",
+            *result["doubts"],
             "No limit was given, so no decision is drawn. Add one under [limits].",
         ]
     which = "the limit" if len(prediction.limits) == 1 else "a limit"
@@ -70,13 +71,16 @@ def conclusion(prediction: "Prediction", result: Result, level: float) -> list[s
     }[outcome]
     day = "on any one day" if prediction.case.room.varying else "on the day described"
     lines = [f"{opening}: the chance of exceeding {which} {day} is {chance(result['exceedance'])}."]
+    if outcome == "open" and result["doubts"]:
+        lines = [f"{opening}: do not rely on the figures that follow."]
+    lines += result["doubts"]
     for name in sorted(prediction.limits, key=lambda name: -worker[name]["exceedance"]):
         row = worker[name]
         lines.append(
             f"{MEASURES[name]}: {estimate(row, level)} {unit} against a limit of "
             f"{figure(row['limit'])}. The chance of exceeding it is {chance(row['exceedance'])}."
         )
-    if outcome != "met":
+    if outcome == "exceeded" or (outcome == "open" and not result["doubts"]):
         lines += _remedies(prediction, result)
     if "categories" in result:
         shares = result["categories"]
@@ -100,7 +104,12 @@ def _remedies(prediction: "Prediction", result: Result) -> list[str]:
             if enough
             else f"None of the controls that were tried meets the limits {sure}."
         )
-    if needed := result.get("ventilation_needed"):
+        lines += [
+            f"{case['name']} is not counted. {case['doubts'][0]}"
+            for case in result["what_if"]
+            if case["doubts"] and decision(prediction, {**case, "doubts": []}) == "met"
+        ]
+    if (needed := result.get("ventilation_needed")) and not result["doubts"]:
         flow, changes, now = (figure(needed[key]) for key in ("Q", "air_changes", "present_Q"))
         lines.append(
             f"General ventilation alone cannot meet the limits {sure}: control the source."
