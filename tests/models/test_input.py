@@ -283,3 +283,15 @@ def test_remarks_on_the_model():
     steep = {"x": x, "y": np.where(np.abs(x) < 0.05, x < 0, x > 0)}
     assert "toward 0" in models.logistic("y ~ x", steep).sample(draws=200, seed=1).notes[0]
     assert "chance that factor(won) is 1" in models.probit("factor(won) ~ x", TABLE).recipe.notes[0]
+
+
+@pytest.mark.parametrize("column", [list, pd.Categorical])
+@pytest.mark.parametrize("formula", ["y ~ {0}", "y ~ (1 | {0})", "y ~ I({0} == '{0}')"])
+def test_accents_mean_the_same_however_they_are_encoded(column, formula):
+    whole, split = "Caf\u00e9", "Cafe\u0301"
+    clean = models.linear(formula.format(whole), {"y": TABLE.y, whole: [whole, whole, "x"] * 8})
+    for spelling in (whole, split):
+        table = {"y": TABLE.y, split: column([whole, split, "x"] * 8)}
+        mixed = models.linear(formula.format(spelling), table)
+        assert mixed.recipe.labels == clean.recipe.labels
+        np.testing.assert_equal(mixed.data, clean.data)

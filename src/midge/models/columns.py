@@ -45,7 +45,7 @@ class Categories:
 
 
 def level_name(value: Any) -> str:
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+    return f"{value:.15g}" if isinstance(value, float) else normalize("NFC", str(value))
 
 
 def listed(words: Sequence[Any], most: int = _LISTED) -> str:
@@ -73,6 +73,7 @@ class Columns:
             self.name, self.names, size = source.name, source.header, len(source.rows)
         else:
             self.name, self.names, size = "The table", list(map(str, source.columns)), len(source)
+        self.names = [normalize("NFC", name) for name in self.names]
         self.rows = np.arange(size) if rows is None else rows
         if not len(self.rows):
             raise DataError(f"{self.name} has no rows.")
@@ -95,6 +96,7 @@ class Columns:
             raise DataError(f"{self.name}, {self.where(mask)}: {problem}")
 
     def require(self, name: str) -> int:
+        name = normalize("NFC", str(name))
         if self.names.count(name) > 1:
             raise DataError(f"{self.name} has several columns called {name}. Rename all but one.")
         if name not in self.names:
@@ -114,7 +116,8 @@ class Columns:
             if series.dtype == "category":
                 levels = [level_name(level) for level in series.cat.categories]
                 is_ordered = series.cat.ordered or series.cat.categories.dtype.kind in "iuf"
-                return Categories(series.cat.codes.to_numpy(int)[self.rows], levels, is_ordered)
+                found = Categories(series.cat.codes.to_numpy(int)[self.rows], levels, is_ordered)
+                return found.recoded(list(dict.fromkeys(levels)))
             if series.dtype.kind in "biuf" and not as_categories:
                 return series.to_numpy(float, na_value=np.nan)[self.rows]
             blanks = series.isna()

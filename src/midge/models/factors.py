@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -51,6 +52,7 @@ class Token:
 def tokenize(formula: str) -> list[Token]:
     if len(formula) > _LONGEST:
         raise ModelError(f"A formula may have at most {_LONGEST:,} characters.")
+    formula = normalize("NFC", formula)
     source, depth = Source(formula, "formula"), 0
     tokens = [Token(m.lastgroup or "", Span(source, *m.span())) for m in _TOKEN.finditer(formula)]
     for token in tokens:
