@@ -116,3 +116,27 @@ def test_the_prior_plot_shows_the_prior(fit):
     x, height = fit.plot("prior").axes[0].lines[1].get_data()
     assert height == approx(stats.norm.pdf(x), abs=0.03)
     assert fit.plot("predictive").axes[0].get_title() == "y"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y[i] ~ dnorm(mu, 1) C(low[i], )",
+        "y[i] ~ dnorm(mu, 1) I(low[i], )",
+        "y[i] ~ dnorm(mu, 1)  over[i] ~ dinterval(y[i], 0)",
+        "y[i] ~ dnorm(mu, 1)  over[i] ~ dinterval(2 * y[i], 0)",
+    ],
+)
+def test_the_predictive_check_refuses_censored_values(line):
+    over = Y > 0
+    data = {"y": np.where(over, np.nan, Y), "N": N}
+    data |= {"over": 1 * over} if "over" in line else {"low": np.where(over, 0, -99)}
+    model = midge.Model(f"model {{ for (i in 1:N) {{ {line} }}  mu ~ dnorm(0, 1) }}", data)
+    with pytest.raises(midge.SettingError, match="values of y are censored"):
+        model.sample(draws=50, seed=1).predictive_check()
+
+
+def test_the_unasked_dic_of_much_data_comes_from_fewer_draws():
+    fit = known_variance(np.random.default_rng(1).normal(size=50_000)).sample(draws=500, seed=1)
+    assert fit.as_dict()["DIC"] == fit.thin(5).dic().value
+    assert fit.as_dict()["DIC"] == approx(fit.dic().value, abs=0.5)

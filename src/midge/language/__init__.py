@@ -1,6 +1,6 @@
 """BUGS text to syntax trees, in the JAGS and WinBUGS dialects."""
 
 from midge.language.dialects import ambiguity, readings
-from midge.language.trees import variable_names
+from midge.language.trees import censored_names, variable_names
 
-__all__ = ["ambiguity", "readings", "variable_names"]
+__all__ = ["ambiguity", "censored_names", "readings", "variable_names"]

@@ -57,6 +57,20 @@ def variable_names(program: Program) -> set[str]:
     return names
 
 
+def censored_names(program: Program) -> set[str]:
+    """The names that have ``C(,)`` or ``I(,)``, or that a ``dinterval`` is about."""
+    names, subjects = set(), set()
+    for node, parent, _ in walk(program):
+        if isinstance(node, Stochastic) and node.bounds and node.bounds.censors:
+            names.add(node.target.name)
+        elif isinstance(node, Call) and node.function == "dinterval":
+            subjects.add(id(node.arguments[0]))
+        if id(node) in subjects or (isinstance(parent, Call) and id(parent) in subjects):
+            subjects.add(id(node))
+            names |= {node.name} if isinstance(node, Name) else set()
+    return names
+
+
 def is_operator(node: Node | None) -> bool:
     return isinstance(node, Call) and (node.function == "negate" or not node.function[0].isalpha())
 

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PREDICTED = 100_000_000
-_DIC_WORK, _DIC_DRAWS = 100_000_000, 1000
 
 
 class ReadyModel(Model):
@@ -132,14 +131,6 @@ class Fit(Posterior):
     @property
     def notes(self) -> list[str]:
         return [*super().notes, *self._remarks]
-
-    @cached_property
-    def _deviance_figures(self) -> dict[str, Any]:
-        """The DIC that nobody asked for comes from fewer draws where all would be slow."""
-        size = sum(np.size(value) for value in self.model.recipe.data.values())
-        every = self.chains * self.draws // max(_DIC_WORK // size, _DIC_DRAWS)
-        part = self.thin(every) if 1 < every < self.draws else self
-        return super(Fit, part)._deviance_figures
 
     def holds(self, names: Iterable[str]) -> bool:
         return all(name in self or name in self.unreported for name in names)

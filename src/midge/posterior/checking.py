@@ -1,13 +1,14 @@
 """What the model says of its draws: log likelihoods, deviance and replicated data."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from midge.errors import SettingError
+from midge.errors import SettingError, Source
+from midge.language import censored_names, readings
 from midge.posterior import tables
 from midge.posterior.protocols import Model, Values
 
@@ -131,6 +132,19 @@ class PredictiveCheck:
 
     def __str__(self) -> str:
         return tables.table(self.results)
+
+
+def refuse_censored(model: Model, observed: Iterable[str]) -> None:
+    """The values that were measured are no fair sample of a node that is censored elsewhere."""
+    censored = censored_names(readings(Source(model.source))[0])
+    for name in observed:
+        values = model.data.get(name)
+        if name in censored and values is not None and np.isnan(values).any():
+            raise SettingError(
+                f"Some values of {name} are censored, and the model does not say how a replicate "
+                "would be, so a predictive check would fail even a true model. Take replicates "
+                f'from posterior.predict("{name}"), and censor them as the data were.'
+            )
 
 
 def predictive_check(

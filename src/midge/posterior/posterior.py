@@ -24,6 +24,9 @@ from midge.record import Record
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+#: The DIC that nobody asked for is held to these many data times draws, or these many draws.
+_DIC_WORK, _DIC_DRAWS = 20_000_000, 400
+
 
 class Posterior(Draws):
     """Draws from a posterior distribution.
@@ -53,7 +56,7 @@ class Posterior(Draws):
         self.goal: dict[str, Any] | None = None
         #: The software that made the draws, if they were loaded.
         self.versions: dict[str, str] = {}
-        #: Whether `as_dict` adds the DIC, which takes the likelihood of every draw.
+        #: Whether `as_dict` adds the DIC, which takes the likelihood of many draws.
         self.shows_dic = True
 
     @property
@@ -223,16 +226,19 @@ class Posterior(Draws):
         `statistics` are functions of a vector of observations, by name; by default the mean,
         sd, least and greatest.
         """
-        return checking.predictive_check(
-            self.model.data, self.predict(None, draws, seed), statistics
-        )
+        replicates = self.predict(None, draws, seed)
+        checking.refuse_censored(self.model, replicates)
+        return checking.predictive_check(self.model.data, replicates, statistics)
 
     @cached_property
     def _deviance_figures(self) -> dict[str, Any]:
-        """The DIC, unless there is none or it would take a replay of the run."""
+        """The DIC, unless there is none or it would take a replay; from fewer draws if slow."""
         with suppress(Error):
             if self._holds_unknowns:
-                return tables.jsonable(self.dic().as_dict())
+                size = 1 + sum(np.size(value) for value in self.model.data.values())
+                every = self.chains * self.draws // max(_DIC_WORK // size, _DIC_DRAWS)
+                part = self.thin(every) if every > 1 else self
+                return tables.jsonable(part.dic().as_dict())
         return {}
 
     def as_dict(self, level: float = 0.95) -> dict[str, Any]:
