@@ -227,3 +227,28 @@ def test_a_batch_carries_the_doubts():
     late = Scenario(merged(TASK, {"source": {"on": [840, 1050]}, "limits": {"twa": 1}}))
     table = batch.fit_scenarios([late], workers=1)
     assert table["message"].str.contains("default shift").all()
+
+
+def test_time_at_the_source_after_the_default_shift_is_doubted():
+    assert "515 min" in predict(TASK, worker={"near": [500, 515]}).results()["doubts"][0]
+
+
+@pytest.mark.parametrize("unit", ["ppm", "mg/m3"])
+def test_a_volume_of_liquid_is_not_taken_for_gas(unit):
+    def twa(rate):
+        substance = {"unit": unit, "molar_mass": 92.14}
+        return predict(TASK, substance=substance, priors={"G": rate}).exposure["twa"]
+
+    for rate in ("2 mL/min", "1 to 3 L/h", "2 cm3/min", "1 gallon/h"):
+        with pytest.raises(DataError, match="liquid or of gas"):
+            twa(rate)
+    assert twa("1 L/min of gas") == pytest.approx(twa("0.06 m3/h"))
+    assert twa("1 to 3 L of vapour/min") == pytest.approx(twa("0.06 to 0.18 m3/h"))
+    with pytest.raises(DataError, match="liquid or of gas"):
+        Scenario(room={"volume": 9}, substance={"unit": unit}, source={"at": 0, "mass": "50 mL"})
+
+
+@pytest.mark.parametrize("air", [{"pressure": 1013}, {"pressure": 1}, {"temperature": 293}])
+def test_the_air_in_other_units_is_refused(air):
+    with pytest.raises(DataError, match=r"between .* (kPa|degC)"):
+        predict(TASK, substance=air)

@@ -58,12 +58,10 @@ def from_readings(
 
 def from_shift(case: Case) -> list[str]:
     """A sentence if the work goes on after a shift that nobody chose."""
-    switches = np.ravel([interval for source in case.timetable.on for interval in source])
-    last = switches[np.isfinite(switches)].max(initial=-np.inf)
-    start, end = case.worker.shift
-    if "shift" in case.top.section("worker") or last <= end:
+    last, (start, end) = case.worker.overrun, case.worker.shift
+    if last is None:
         return []
     return [
-        f"The source's times go on to {last:g} min, but only the default shift, {start:g} to "
-        f"{end:g} min, is counted. Set shift under [worker], or time_zero under [measurements]."
+        f"The work goes on to {last:g} min, but only the default shift, {start:g} to {end:g} min, "
+        "is counted. In the scenario, set shift under [worker], or time_zero under [measurements]."
     ]

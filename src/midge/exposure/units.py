@@ -13,6 +13,8 @@ _GAS_CONSTANT = 8.314462618  # J/(mol K)
 # Words joined by / or spaces, with one-digit powers. Pint would evaluate any arithmetic.
 _WORD = r"[A-Za-zµμ°%_]+(?:(?:\^|\*\*)?-?[1-3])?"
 _UNIT = re.compile(rf"(?:1|{_WORD})(?:(?:\s*[/*.·]\s*|\s+){_WORD}){{0,4}}")
+_GAS = re.compile(r"\s+(?:of\s+)?(?:gas|vapou?r)\b")
+_AIR_VOLUME = re.compile(r"\b(?:m|ft)(?:\^|\*\*)?[3³]|\b(?:cfm|cmh)\b", re.IGNORECASE)
 _SUPERSCRIPTS = str.maketrans("⁻¹²³", "-123")
 _FIELD_UNITS = {
     "cfm": "ft**3/min",
@@ -47,7 +49,7 @@ class Kind:
     @property
     def range(self) -> str:
         if self.high < math.inf:
-            return f"between {self.low:g} and {self.high:g}"
+            return f"between {self.low:g} and {self.high:g} {self.unit}".rstrip()
         if self.low == 0:
             return "zero or positive" if self.includes_low else "positive"
         return f"at least {self.low:g}" if self.includes_low else f"above {self.low:g}"
@@ -76,8 +78,9 @@ OFFSET = Kind("concentration", "{c}", -math.inf)
 AMOUNT = Kind("mass", "{c} m3")
 EMISSION = Kind("emission rate", "{c} m3/min")
 MOLAR_MASS = Kind("molar mass", "g/mol")
-TEMPERATURE = Kind("temperature", "degC", low=-273.15)
-PRESSURE = Kind("pressure", "kPa")
+# Those of a workplace, so that a bare number in kelvin, hPa, mmHg or atmospheres is refused.
+TEMPERATURE = Kind("temperature", "degC", -90.0, 150.0)
+PRESSURE = Kind("pressure", "kPa", 40.0, 600.0)
 
 
 @cache
@@ -125,6 +128,17 @@ def is_concentration(unit: str) -> bool:
     return measures(unit, "mg/m3", "ppm", "1/cm3")
 
 
+def _of_gas(unit: str) -> str:
+    """A source's unit without "of gas". A liquid read as gas is some 200 times too little."""
+    plain = _GAS.sub("", unit)
+    if plain == unit and not _AIR_VOLUME.search(unit) and measures(unit, "m3", "m3/min"):
+        raise DataError(
+            f"{unit} could be of liquid or of gas. For a liquid, multiply by its density and give "
+            f'a mass, such as g. For a pure gas or vapour, write "{unit} of gas".'
+        )
+    return plain
+
+
 def split(text: str) -> tuple[float, str] | None:
     """The number and the unit of ``"74 ft3"``, or None when the text is not of that form."""
     match = re.fullmatch(rf"\s*({NUMBER})\s*([^\d\s(,:+.-].*?|1/.+?)?\s*", text)
@@ -160,6 +174,8 @@ class Substance:
         target = kind.unit.format(c=self.unit)
         if unit in ("", target):
             return value
+        if kind in (AMOUNT, EMISSION):
+            unit = _of_gas(unit)
         given, wanted = _parse(unit), _parse(target)
         if given is None:
             raise DataError(f"{unit!r} is not a known unit.")

@@ -27,6 +27,8 @@ class Worker:
     protection: float = 1.0
     #: How the day is spent, in words.
     whereabouts: str = ""
+    #: When the work ends, if that is after a shift that was left to its default.
+    overrun: float | None = None
 
     def weights(self, start: float, end: float) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Times, and weights on each zone's area under the curve there, that give the mean."""
@@ -72,9 +74,11 @@ def read_worker(section: Section, axis: Axis, timetable: Timetable) -> Worker:
     )
     words = ", ".join(f"{time:.4g} min {place}" for time, place in places if time)
     words += f", behind a protection factor of {protection:g}" if protection > 1 else ""
-    return Worker(
-        shift, task, edges, {"near": in_near, "far": present - in_near}, protection, words
-    )
+    times = np.ravel([*(near or []), *(interval for source in timetable.on for interval in source)])
+    last = times[np.isfinite(times)].max(initial=shift[1])
+    overrun = float(last) if last > shift[1] and "shift" not in section else None
+    shares = {"near": in_near, "far": present - in_near}
+    return Worker(shift, task, edges, shares, protection, words, overrun)
 
 
 def read_limits(section: Section) -> dict[str, float]:
