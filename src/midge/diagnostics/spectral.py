@@ -100,11 +100,14 @@ def autocorrelation(draws: ArrayLike, lags: Sequence[int] = (1, 5, 10, 50)) -> n
 
     def kernel(block: np.ndarray) -> np.ndarray:
         deviations, length = centred(block), block.shape[2]
-        total = np.vecdot(deviations, deviations)
+        # Not vecdot: on a long chain it wakes BLAS threads, which can cost 100 times the sum.
+        total = np.einsum("...i,...i", deviations, deviations)
         result = np.full((len(block), len(lags)), np.nan)
         for place, lag in enumerate(lags):
             if lag < length:
-                product = np.vecdot(deviations[..., : length - lag], deviations[..., lag:])
+                product = np.einsum(
+                    "...i,...i", deviations[..., : length - lag], deviations[..., lag:]
+                )
                 result[:, place] = (product / total).mean(axis=1)
         return result
 

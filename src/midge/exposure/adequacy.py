@@ -1,12 +1,13 @@
 """Whether the model describes the readings, and what the readings say of the priors."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from midge import diagnostics
 from midge.exposure.bugs import Draws, Quantity, draw
 from midge.exposure.curves import Curves, band, plotting_times, some
 from midge.exposure.priors import Prior
@@ -96,9 +97,9 @@ class Agreement:
         }
 
 
-def autocorrelation(values: np.ndarray, lags: Iterable[int]) -> np.ndarray:
-    centred = values - values.mean()
-    return np.array([centred[lag:] @ centred[:-lag] for lag in lags]) / (centred @ centred or 1)
+def autocorrelation(values: np.ndarray, lags: Sequence[int]) -> np.ndarray:
+    """Zero for a constant, and past the end of the values."""
+    return np.nan_to_num(diagnostics.autocorrelation(values, lags))
 
 
 def d5157(observed: np.ndarray, predicted: np.ndarray) -> dict[str, float]:

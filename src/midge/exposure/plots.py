@@ -93,7 +93,7 @@ def residuals(fit: "Fit") -> Plot:
         over_time.axhline(0, color=GUIDE, linewidth=0.8)
         _label(over_time, "minutes", "log residual", _ZONES[zone])
         lags = np.arange(1, min(_LAGS, len(found.observed) // 2) + 1)
-        by_lag.vlines(lags, 0, autocorrelation(found.residuals, lags), color=MAIN)
+        by_lag.vlines(lags, 0, autocorrelation(found.residuals, lags.tolist()), color=MAIN)
         by_lag.axhline(0, color=GUIDE, linewidth=0.8)
         _label(by_lag, "lag in readings", "autocorrelation")
         against.plot(found.fitted[shown], found.observed[shown], ".", **dots)
