@@ -25,7 +25,9 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     script.write_text("\n".join(examples(page)), "utf-8")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")
-    assert not capsys.readouterr().err
+    # A script names the files that it wrote there, which is no warning.
+    remarks = capsys.readouterr().err.splitlines()
+    assert not [line for line in remarks if not line.startswith("Wrote ")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
