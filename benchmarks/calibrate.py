@@ -40,7 +40,8 @@ def calibrate(name: str, fits: int, seed: int) -> Calibration:
 
 def kinds_of(update: type) -> set[str]:
     """The names of its subclasses that are not just bases of others."""
-    return set().union(*map(kinds_of, update.__subclasses__())) or {update.__name__}
+    own = {update.__name__} if "emit" in vars(update) and update is not Update else set()
+    return own.union(*map(kinds_of, update.__subclasses__()))
 
 
 def main() -> int:

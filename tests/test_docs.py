@@ -20,14 +20,12 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
-def test_examples_run(page, tmp_path, monkeypatch, capsys):
+def test_examples_run(page, tmp_path, monkeypatch, recwarn):
     script = tmp_path / "example.py"
     script.write_text("\n".join(examples(page)), "utf-8")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")
-    # A script names the files that it wrote there, which is no warning.
-    remarks = capsys.readouterr().err.splitlines()
-    assert not [line for line in remarks if not line.startswith("Wrote ")]
+    assert not [str(found.message) for found in recwarn if found.category is RuntimeWarning]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

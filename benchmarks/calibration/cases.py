@@ -136,6 +136,12 @@ CASES: dict[str, Case] = {
         updates={"a": "exact", "b": "exact"},
     ),
     "joint/linear_mixed": _case(LINEAR_MIXED, dict.fromkeys("abuv", _JOINT), method="gibbs"),
+    **{
+        f"augmented/{link}": _case(
+            MIXED.format(f"dbin({link}(eta[i]), 2)"), {"u": "auxiliary"}, thin=5, method="gibbs"
+        )
+        for link in ("ilogit", "phi")
+    },
     "joint/series": _case(SERIES, {"h": _JOINT}, thin=5, method="gibbs"),
     "joint/slopes": _case(SLOPES, {"u": _JOINT}, method="gibbs"),
     "conjugate/truncated": _case(

@@ -189,7 +189,9 @@ def _simplify_trials(successes: Expr, failures: Expr, p: Expr) -> Expr | None:
         return successes * p.args[0] - (successes + failures) * softplus(p.args[0])
     if p.op == "phi" and (successes * failures).is_number(0):
         return (successes + failures) * log_phi(select(failures.equals(0), 1.0, -1.0) * p.args[0])
-    has_exact_complement = p.op == "phi" or (p.op == "negate" and p.args[0].op == "expm1")
+    if p.op == "phi":
+        return successes * log_phi(p.args[0]) + failures * log_phi(-p.args[0])
+    has_exact_complement = p.op == "negate" and p.args[0].op == "expm1"
     if has_exact_complement or p.is_constant or successes.is_number(0) or failures.is_number(0):
         return xlogy(successes, p) + xlogy(failures, 1 - p)
     return None

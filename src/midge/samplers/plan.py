@@ -14,6 +14,7 @@ from midge.graph.ranges import Ranges
 from midge.graph.schedule import mark_ancestors
 from midge.ir.reads import cells_of, reads_in, subscripts_of
 from midge.native.expr import add_up, addends, walk
+from midge.samplers.augmentation import AugmentedDraw, augmented
 from midge.samplers.conjugate import conjugate
 from midge.samplers.discrete import finite_conditional
 from midge.samplers.free import FreeBlock
@@ -159,7 +160,7 @@ class _Planner:
                     for i in range(nodes.count)
                 ]
             if not all(found) and nodes.family == "dmnorm":
-                found = [self._joint_draw([nodes])]
+                found = [self._joint_draw([nodes], self.graph)]
             if all(found):
                 self.updates += [
                     ExactDraw(self.graph, conditional) for conditional in found if conditional
@@ -167,16 +168,22 @@ class _Planner:
             else:
                 self.waiting.append(nodes)
 
-    def normal_block(self) -> None:
-        if conditional := self._joint_draw(self.waiting):
-            drawn = self.graph.memory.mask(conditional.cells)
+    def normal_block(self, augment: bool = False) -> None:
+        graph, latents = augmented(self.graph) if augment else (self.graph, [])
+        if conditional := self._joint_draw(self.waiting, graph):
+            drawn = graph.memory.mask(conditional.cells)
             self.claim(lambda nodes: drawn[nodes.cells[0]])
-            self.updates.append(ExactDraw(self.graph, conditional))
+            latents = [latent for latent in latents if latent.reads(drawn)]
+            self.updates.append(
+                AugmentedDraw(self.graph, conditional, latents)
+                if latents
+                else ExactDraw(self.graph, conditional)
+            )
 
-    def _joint_draw(self, candidates: Sequence[Nodes]) -> Conditional | None:
-        block = jointly_normal(self.graph, candidates if self._blocks else (), closed=False)
+    def _joint_draw(self, candidates: Sequence[Nodes], graph: Graph) -> Conditional | None:
+        block = jointly_normal(graph, candidates if self._blocks else (), closed=False)
         is_joint = len(cells_in(block)) > 1
-        return gaussian_block(self.graph, block, _DEAREST_BLOCK) if is_joint else None
+        return gaussian_block(graph, block, _DEAREST_BLOCK) if is_joint else None
 
     def one_at_a_time(self, wanted: Callable[[Nodes], bool]) -> None:
         for nodes in self.claim(lambda nodes: nodes.sizes is None and wanted(nodes)):
@@ -254,7 +261,7 @@ def make_plan(reduction: Reduction, method: str, options: PlanOptions, blocks: b
         )
     if options.exact:
         if method == "gibbs" and not node_by_node:
-            planner.normal_block()
+            planner.normal_block(augment=True)
         planner.exact(
             _anything if method == "gibbs" or node_by_node else lambda nodes: nodes.discrete
         )
