@@ -62,11 +62,8 @@ def _quickest(reduction: Reduction, options: PlanOptions, blocks: bool) -> Compi
     if any(nodes.discrete for nodes in reduction.graph.nodes):
         own = make_plan(reduction, "auto", options, blocks)
     # With its discrete nodes summed out a chain crosses between modes, where Gibbs may stay in one.
-    simple = (
-        gibbs_plan(reduction, blocks)
-        if is_free and is_small and not (own and _is_one_block(own))
-        else None
-    )
+    is_settled = own is not None and _is_one_block(own)
+    simple = gibbs_plan(reduction, blocks) if is_free and is_small and not is_settled else None
     gibbs = CompiledPlan(simple) if simple else None
     sweeps = sweeps_per_draw(gibbs) if gibbs else math.inf
     if gibbs and sweeps <= _FEW_SWEEPS:

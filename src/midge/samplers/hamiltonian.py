@@ -78,9 +78,8 @@ class Hamiltonian(BlockUpdate):
                 frame.scratch(self._work),
             )
         self._ascend = frame.name
-        self._leapfrog_cycles = gradient_cycles + 250 + 10 * dimension
-        self.cycles = (2 + 3 * dimension**0.25) * self._leapfrog_cycles
-        self.evaluation_cycles = self._leapfrog_cycles
+        self.evaluation_cycles = gradient_cycles + 250 + 10 * dimension
+        self.cycles = (2 + 3 * dimension**0.25) * self.evaluation_cycles
         if self._proposes:
             self._density, density_cycles = self.block.define_value(program)
             self._proposal_cycles = density_cycles + 250 + dimension * (20 + 2 * dimension)
@@ -280,7 +279,7 @@ class Hamiltonian(BlockUpdate):
             every = round(_NUTS_EVERY * min(acceptance / 0.72, 1) ** 4) + 1
             if (
                 tries * self._proposal_cycles
-                > (0.8 - 1 / every) * leapfrogs * self._leapfrog_cycles
+                > (0.8 - 1 / every) * leapfrogs * self.evaluation_cycles
             ):
                 tries = 0
         for machine in machines:
